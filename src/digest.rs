@@ -1,0 +1,44 @@
+//! Cache keys.
+
+/// A hash of a sequence of fields. Each has its length in front, so `ab`,`c` is not `a`,`bc`.
+#[derive(Clone)]
+pub struct Digest(blake3::Hasher);
+
+impl Digest {
+    /// `kind` names what is hashed and its version; changing it retires every earlier key.
+    pub fn new(kind: &str) -> Self {
+        let mut digest = Self(blake3::Hasher::new());
+        digest.add(kind);
+        digest
+    }
+
+    pub fn add(&mut self, field: impl AsRef<[u8]>) -> &mut Self {
+        let field = field.as_ref();
+        self.0.update(&(field.len() as u64).to_le_bytes()).update(field);
+        self
+    }
+
+    /// 128 bits in hex: fit for a tag or a file name.
+    pub fn finish(&self) -> String {
+        self.0.finalize().to_hex()[..32].to_owned()
+    }
+}
+
+/// `bytes` random bytes (32 at most) in hex.
+pub fn random_hex(bytes: usize) -> String {
+    let mut buffer = [0; 32];
+    getrandom::fill(&mut buffer).expect("the system has a source of randomness");
+    blake3::Hash::from_bytes(buffer).to_hex()[..bytes * 2].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fields_do_not_run_together() {
+        let key = |a, b| Digest::new("test").add(a).add(b).finish();
+        assert_ne!(key("ab", "c"), key("a", "bc"));
+        assert_eq!(key("ab", "c"), key("ab", "c"));
+    }
+}

@@ -1,0 +1,51 @@
+//! The error for a mistake of the user's, which starts nothing and exits 2.
+
+use std::fmt;
+
+/// Bad arguments or a bad pack: the place and the cause, then the fix.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Refusal {
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Refusal {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), hint: None }
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// Hints at the candidate nearest to `typed`, or else gives the `otherwise` hint.
+    pub fn suggest<'a>(
+        self,
+        typed: &str,
+        candidates: impl IntoIterator<Item = &'a str>,
+        otherwise: impl Into<String>,
+    ) -> Self {
+        let nearest = candidates
+            .into_iter()
+            .map(|candidate| (strsim::normalized_damerau_levenshtein(typed, candidate), candidate))
+            .filter(|(likeness, _)| *likeness >= 0.55)
+            .max_by(|a, b| a.0.total_cmp(&b.0));
+        match nearest {
+            Some((_, candidate)) => self.hint(format!("did you mean `{candidate}`?")),
+            None => self.hint(otherwise),
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        match &self.hint {
+            Some(hint) => write!(f, "\nhint: {hint}"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl std::error::Error for Refusal {}

@@ -1,0 +1,251 @@
+//! What happens in a run. `events.jsonl` holds these, and every report derives from them.
+
+use serde::{Deserialize, Serialize};
+
+/// The version of `events.jsonl` and `summary.json`.
+pub const FORMAT: u32 = 1;
+
+/// One line of `events.jsonl`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// Seconds since the run started.
+    pub at: f64,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum Event {
+    RunStarted(Box<RunInfo>),
+    Notice {
+        message: String,
+    },
+    ImageStarted {
+        name: String,
+        action: ImageAction,
+    },
+    ImageProgress {
+        name: String,
+        line: String,
+    },
+    ImageReady(ImageInfo),
+    ImageFailed {
+        name: String,
+        reason: String,
+        log: Option<String>,
+        tail: Vec<String>,
+    },
+    StageProgress {
+        bytes_sent: u64,
+        bytes_total: u64,
+    },
+    /// One per image and user; a summary adds up their bytes.
+    StageReady(StageInfo),
+    JobStarted {
+        id: String,
+        attempt: u32,
+    },
+    /// One line of a job or one of its services; sent only under `--verbose`.
+    JobOutput {
+        id: String,
+        service: Option<String>,
+        line: String,
+    },
+    JobRetrying {
+        id: String,
+        attempt: u32,
+        of: u32,
+        reason: String,
+        seconds: f64,
+    },
+    JobFinished(JobResult),
+    Cancelling {
+        cause: CancelCause,
+    },
+    RunFinished {
+        exit_code: u8,
+    },
+}
+
+impl Event {
+    /// Shown while it happens, but not worth a line in `events.jsonl`.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::ImageProgress { .. } | Self::StageProgress { .. } | Self::JobOutput { .. })
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunInfo {
+    pub format: u32,
+    pub run: String,
+    /// RFC 3339, UTC, in milliseconds.
+    pub started: String,
+    /// ocdock's version.
+    pub version: String,
+    pub engine: String,
+    pub platform: String,
+    pub checkout: String,
+    pub folder: String,
+    pub subject: Subject,
+    pub mock: bool,
+    pub parallel: usize,
+    pub strict: bool,
+    pub require: Vec<String>,
+    pub shard: Option<Shard>,
+    /// The same for every shard of one plan.
+    pub plan: String,
+    pub jobs: Vec<PlannedJob>,
+    /// The flags that repeat this run's conditions, as in `ocdock run ID FLAGS`. No variable's value is kept.
+    pub flags: Vec<String>,
+    /// What followed `--`.
+    pub args: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PlannedJob {
+    pub id: String,
+    pub recipe: String,
+    /// Axis and value, in axis order.
+    pub cell: Vec<(String, String)>,
+}
+
+/// What is under test: a checkout, or a published release.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Subject {
+    pub commit: Option<String>,
+    pub dirty: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+}
+
+/// Shard `index` of `count`, counted from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: usize,
+    pub count: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ImageAction {
+    Build,
+    Pull,
+    /// Another process is building the same image.
+    Wait,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ImageInfo {
+    pub name: String,
+    pub id: String,
+    pub built: bool,
+    pub pulled: bool,
+    pub seconds: f64,
+    /// The commit or release that the image was built from, where it says.
+    pub built_from: Option<String>,
+    /// Taken by `--no-build` although its inputs have changed.
+    pub stale: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StageInfo {
+    pub files: u64,
+    pub bytes_sent: u64,
+    pub seconds: f64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Passed,
+    Flaky,
+    Failed,
+    TimedOut,
+    Skipped,
+    /// ocdock could not run the job.
+    #[default]
+    Error,
+    Cancelled,
+}
+
+impl Verdict {
+    pub fn is_pass(self) -> bool {
+        matches!(self, Self::Passed | Self::Flaky)
+    }
+
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::TimedOut | Self::Error)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobResult {
+    pub id: String,
+    pub verdict: Verdict,
+    pub reason: Option<String>,
+    pub exit_code: Option<i64>,
+    pub attempts: u32,
+    pub seconds: f64,
+    pub logins: Vec<String>,
+    /// Like the paths below, relative to the run's folder.
+    pub log: Option<String>,
+    pub service_logs: Vec<String>,
+    pub artifacts: Vec<String>,
+    /// The lines that matched `output.note`.
+    pub notes: Vec<String>,
+    /// The last lines of whatever went wrong: the job, a service or a build.
+    pub tail: Vec<String>,
+    /// The job ran in an image that `--no-build` took although it is out of date.
+    pub stale_image: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CancelCause {
+    FailFast,
+    Hangup,
+    Interrupt,
+    Terminate,
+    EngineLost,
+}
+
+impl CancelCause {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::FailFast => "another job failed, and --fail-fast is on",
+            Self::Hangup => "the terminal hung up",
+            Self::Interrupt => "interrupted",
+            Self::Terminate => "terminated",
+            Self::EngineLost => "the engine was lost",
+        }
+    }
+}
+
+/// Where the steps of a run send their events. They never print.
+#[derive(Clone)]
+pub struct Sender(tokio::sync::mpsc::UnboundedSender<Event>);
+
+pub type Receiver = tokio::sync::mpsc::UnboundedReceiver<Event>;
+
+pub fn channel() -> (Sender, Receiver) {
+    let (sender, receiver) = tokio::sync::mpsc::unbounded_channel();
+    (Sender(sender), receiver)
+}
+
+impl Sender {
+    pub fn send(&self, event: Event) {
+        // The receiver goes only when the run is over.
+        let _ = self.0.send(event);
+    }
+
+    pub fn notice(&self, message: impl Into<String>) {
+        self.send(Event::Notice { message: message.into() });
+    }
+}

@@ -1,0 +1,8 @@
+//! ocdock runs a matrix of recipes as parallel containers. The command line is its interface.
+
+mod digest;
+mod error;
+mod event;
+mod exit;
+mod plan;
+mod state;

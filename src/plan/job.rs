@@ -1,0 +1,165 @@
+//! A plan's values: everything resolved, nothing left to look up in the pack's YAML.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use regex::bytes::Regex;
+
+#[derive(Debug, Clone, Default)]
+pub struct Plan {
+    /// In an order in which every job follows those it needs.
+    pub jobs: Vec<Job>,
+    /// The images that the jobs name, and their parents.
+    pub images: BTreeMap<String, Image>,
+    /// A hash of the job ids before sharding, the same on every machine.
+    pub digest: String,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Job {
+    pub id: String,
+    pub recipe: String,
+    pub description: String,
+    /// Axis and value, in axis order.
+    pub cell: Vec<(String, String)>,
+    /// Left out of `all`.
+    pub manual: bool,
+    pub main: Container,
+    /// In an order in which every service follows those it needs.
+    pub services: Vec<Service>,
+    /// Handed to the job as `"$@"`.
+    pub args: Vec<String>,
+    /// Ids of jobs in the same plan.
+    pub needs: Vec<String>,
+    pub locks: Vec<String>,
+    pub timeout: Duration,
+    pub retries: u32,
+    pub tty: bool,
+    pub git: bool,
+    /// `network: none`: no way out, though services can still be reached.
+    pub offline: bool,
+    /// Variables that get a fresh random value, the same in all the job's containers.
+    pub random: Vec<String>,
+    pub artifacts: Vec<String>,
+    pub output: OutputRules,
+    /// The host variables that the recipe or its images read, set or not.
+    pub reads_env: Vec<String>,
+}
+
+impl Job {
+    pub fn containers(&self) -> impl Iterator<Item = &Container> {
+        std::iter::once(&self.main).chain(self.services.iter().map(|service| &service.container))
+    }
+}
+
+/// What a job and a service have in common.
+#[derive(Debug, Clone, Default)]
+pub struct Container {
+    /// A key of [`Plan::images`].
+    pub image: String,
+    pub user: Option<String>,
+    pub action: Action,
+    pub env: BTreeMap<String, String>,
+    pub auth: AuthRequest,
+    pub checkout: bool,
+    pub workdir: Option<String>,
+    /// Paths in the pack, to appear under `/ocdock`.
+    pub files: Vec<String>,
+    /// Folder, and the key in [`Plan::images`] of the image that lends it.
+    pub tools: BTreeMap<String, String>,
+    /// Volume name and path: absolute, `~/…` or relative to the working directory.
+    pub cache: BTreeMap<String, String>,
+    /// In bytes.
+    pub memory: Option<u64>,
+    pub cpus: Option<f64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Action {
+    /// For `sh -ec`.
+    Script(String),
+    Command(Vec<String>),
+    /// The image's own entrypoint and command.
+    #[default]
+    ImageDefault,
+}
+
+/// Names of logins or providers.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct AuthRequest {
+    /// Each of these is needed.
+    pub all: Vec<String>,
+    /// One or more of these are needed, if any is listed; `all` stands for every login.
+    pub any: Vec<String>,
+    /// These go along where they exist.
+    pub optional: Vec<String>,
+}
+
+impl AuthRequest {
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty() && self.any.is_empty() && self.optional.is_empty()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Service {
+    pub name: String,
+    pub container: Container,
+    pub needs: Vec<String>,
+    pub ready: Option<Ready>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Ready {
+    pub check: ReadyCheck,
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Clone)]
+pub enum ReadyCheck {
+    Tcp(u16),
+    /// In a header's value, `$NAME` stands for the service's variable of that name.
+    Http {
+        url: String,
+        headers: BTreeMap<String, String>,
+    },
+    Log(Regex),
+    Run(String),
+}
+
+/// Regular expressions over the lines of a job's output.
+#[derive(Debug, Clone, Default)]
+pub struct OutputRules {
+    pub proof: Vec<Regex>,
+    pub skip: Vec<Regex>,
+    pub fail: Vec<Regex>,
+    pub note: Vec<Regex>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Image {
+    /// Pulled unless the engine has it.
+    Reference(String),
+    Build(Build),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Build {
+    pub context: BuildSource,
+    /// Relative to the context.
+    pub dockerfile: String,
+    pub target: Option<String>,
+    pub args: BTreeMap<String, String>,
+    /// A key of [`Plan::images`]; the Dockerfile gets it as the argument `PARENT`.
+    pub parent: Option<String>,
+    /// Which files of the context enter the tag: globs, `!` to leave out, the last match wins.
+    pub inputs: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum BuildSource {
+    /// A folder of the pack, such as `images/live`.
+    Pack(String),
+    /// A folder of the checkout; `.` is its root.
+    Checkout(String),
+}
