@@ -17,12 +17,11 @@ ENV NPM_CONFIG_PREFIX=/opt/agent-clis \
 
 # The Claude adapter carries a second copy of Claude Code. It is dropped, and CLAUDE_CODE_EXECUTABLE
 # points the adapter at the first, so that one version is tested and reported.
-RUN --mount=type=cache,target=/root/.npm \
-    npm install --global \
+RUN npm install --global --cache /tmp/npm \
         "@anthropic-ai/claude-code@${CLAUDE_VERSION}" \
         "@openai/codex@${CODEX_VERSION}" \
         "@google/gemini-cli@${GEMINI_VERSION}" \
         "@agentclientprotocol/claude-agent-acp@${CLAUDE_ACP_VERSION}" \
         "@zed-industries/codex-acp@${CODEX_ACP_VERSION}" \
-    && rm -rf /opt/agent-clis/lib/node_modules/@agentclientprotocol/claude-agent-acp/node_modules/@anthropic-ai/claude-agent-sdk-* \
+    && rm -rf /tmp/npm /opt/agent-clis/lib/node_modules/@agentclientprotocol/claude-agent-acp/node_modules/@anthropic-ai/claude-agent-sdk-* \
     && claude --version && codex --version && gemini --version
