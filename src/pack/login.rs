@@ -1,0 +1,257 @@
+//! `auth-mounts/NAME.yaml`, as written.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::num::NonZeroU32;
+use std::ops::Deref;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+/// The files and variables that make up one tool's credentials.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Login {
+    /// Further names by which a recipe can ask for this login.
+    pub providers: Vec<String>,
+    /// How to log in, for the reason of a skip: "run `tool login`".
+    pub hint: Option<String>,
+    /// Files that hold credentials.
+    pub files: Vec<FileEntry>,
+    /// Files that go along, but are no login by themselves.
+    pub settings: Vec<HomePath>,
+    /// Variables that hold credentials.
+    pub env: Vec<VariablePattern>,
+    /// A path under the home folder, and the variable that moves it elsewhere on the host.
+    pub relocate: BTreeMap<HomePath, Relocation>,
+    /// The most jobs of a run that use this login at once.
+    pub max_jobs: Option<NonZeroU32>,
+    /// Makes each provider a login of its own, with its name for `{PROVIDER}` in `env`.
+    pub per_provider: bool,
+    /// With `per_provider`: further variables of single providers.
+    pub provider_env: BTreeMap<String, Vec<VariablePattern>>,
+    /// What the login supplies under `--mock`. Without it, its first variable gets a made-up value.
+    pub mock: Option<StandIns>,
+}
+
+/// A credentials file, and what its JSON holds where.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LoginFile {
+    pub path: HomePath,
+    /// The file is a login only if one of these has a value.
+    #[serde(default)]
+    pub token: Vec<JsonPointer>,
+    /// Refresh tokens. A dummy takes their place.
+    #[serde(default)]
+    pub withhold: Vec<JsonPointer>,
+    /// When the token expires: a timestamp, or a JWT.
+    pub expires: Option<JsonPointer>,
+    /// In a store of several credentials, the field of each that names its provider.
+    pub provider: Option<JsonPointer>,
+    /// The item in the macOS keychain that holds this file's content.
+    pub keychain: Option<String>,
+    /// Holds refresh tokens in a form that cannot be edited: only `--refresh copy` hands it over.
+    #[serde(default)]
+    pub sealed: bool,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct StandIns {
+    /// Path and content.
+    pub files: BTreeMap<HomePath, String>,
+    pub env: BTreeMap<VariableName, String>,
+}
+
+/// A [`LoginFile`], written as a map or as just its path.
+#[derive(Debug, Clone)]
+pub struct FileEntry(pub LoginFile);
+
+impl<'de> Deserialize<'de> for FileEntry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(PathOrMap).map(Self)
+    }
+}
+
+struct PathOrMap;
+
+impl<'de> Visitor<'de> for PathOrMap {
+    type Value = LoginFile;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a path, or a map with `path`")
+    }
+
+    fn visit_str<E: de::Error>(self, path: &str) -> Result<LoginFile, E> {
+        Ok(LoginFile {
+            path: path.to_owned().try_into().map_err(E::custom)?,
+            token: Vec::new(),
+            withhold: Vec::new(),
+            expires: None,
+            provider: None,
+            keychain: None,
+            sealed: false,
+        })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<LoginFile, A::Error> {
+        LoginFile::deserialize(MapAccessDeserializer::new(map))
+    }
+}
+
+impl JsonSchema for FileEntry {
+    fn schema_name() -> Cow<'static, str> {
+        "FileEntry".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "anyOf": [generator.subschema_for::<HomePath>(), generator.subschema_for::<LoginFile>()] })
+    }
+}
+
+/// A string that `$check` has accepted.
+macro_rules! checked_text {
+    ($(#[$doc:meta])* $name:ident, $check:ident) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+        #[serde(try_from = "String")]
+        pub struct $name(String);
+
+        impl TryFrom<String> for $name {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                $check(&text).map(|()| Self(text))
+            }
+        }
+
+        impl Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+    };
+}
+
+checked_text!(
+    /// A file, folder or glob, relative to the home folder.
+    HomePath,
+    check_home_path
+);
+checked_text!(
+    /// A JSON pointer, in which `*` stands for every key or index.
+    JsonPointer,
+    check_pointer
+);
+checked_text!(
+    /// A variable's name.
+    VariableName,
+    check_variable
+);
+checked_text!(
+    /// A variable's name, or the start of one and `*`.
+    VariablePattern,
+    check_variable_pattern
+);
+checked_text!(
+    /// A variable that holds a path, alone or followed by `/` and a path below it.
+    Relocation,
+    check_relocation
+);
+
+fn check_home_path(path: &str) -> Result<(), String> {
+    let parts = || path.strip_suffix('/').unwrap_or(path).split('/');
+    if path.starts_with('~') || path.contains('\0') || parts().any(|part| matches!(part, "" | "." | "..")) {
+        return Err(format!(
+            "`{path}` is no path under the home folder: write it like `.tool/auth.json`, \
+             without `.`, `..`, `~` or a leading `/`"
+        ));
+    }
+    if path.contains("**") {
+        return Err(format!("`{path}` has `**`: name the folder instead, which brings all that is in it"));
+    }
+    match parts().find_map(|part| globset::Glob::new(part).err()) {
+        Some(error) => Err(format!("`{path}` is no valid glob: {}", error.kind())),
+        None => Ok(()),
+    }
+}
+
+fn check_pointer(pointer: &str) -> Result<(), String> {
+    if pointer.starts_with('/') {
+        return Ok(());
+    }
+    Err(format!("`{pointer}` is no JSON pointer: write it like `/tokens/refresh_token`"))
+}
+
+fn is_variable(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+fn check_variable(name: &str) -> Result<(), String> {
+    if is_variable(name) {
+        return Ok(());
+    }
+    Err(format!("`{name}` is no variable name: use letters, digits and `_`"))
+}
+
+fn check_variable_pattern(pattern: &str) -> Result<(), String> {
+    if is_variable(&pattern.strip_suffix('*').unwrap_or(pattern).replace("{PROVIDER}", "P")) {
+        return Ok(());
+    }
+    Err(format!("`{pattern}` is no variable name: use letters, digits and `_`, and `*` only after them"))
+}
+
+fn check_relocation(place: &str) -> Result<(), String> {
+    match place.split_once('/') {
+        Some((variable, below)) => check_variable(variable).and_then(|()| check_home_path(below)),
+        None => check_variable(place),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn refusal(login: serde_json::Value) -> String {
+        serde_json::from_value::<Login>(login).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_file_is_a_path_or_a_map() {
+        let files = json!({ "files": [".a/*.json", { "path": ".b/", "withhold": ["/*/refresh"] }] });
+        let login: Login = serde_json::from_value(files).unwrap();
+        assert_eq!(&*login.files[0].0.path, ".a/*.json");
+        assert_eq!(&*login.files[1].0.withhold[0], "/*/refresh");
+    }
+
+    #[test]
+    fn paths_stay_under_the_home_folder() {
+        for path in ["", ".", "..", "../x", "a/../../x", "/etc/passwd", "~/x", "a//b", "./a", "/"] {
+            assert!(refusal(json!({ "files": [path] })).contains("under the home folder"), "{path}");
+            assert!(refusal(json!({ "settings": [path] })).contains("under the home folder"), "{path}");
+        }
+        assert!(refusal(json!({ "relocate": { ".a": "A_HOME/../x" } })).contains("under the home folder"));
+    }
+
+    #[test]
+    fn a_pattern_cannot_take_every_variable() {
+        for pattern in ["*", "*_KEY", "A B", "1A", ""] {
+            assert!(refusal(json!({ "env": [pattern] })).contains("no variable name"), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn a_misspelt_withhold_is_refused() {
+        assert!(refusal(json!({ "files": [{ "path": "a", "withold": ["/r"] }] })).contains("withold"));
+        assert!(refusal(json!({ "files": [{ "path": "a", "withhold": ["a.r"] }] })).contains("pointer"));
+    }
+}
