@@ -1,0 +1,3 @@
+//! The real binary against a real engine. `make test` provides the engine and the image.
+
+mod harness;
