@@ -1,0 +1,88 @@
+// Makes the staged checkout runnable with what the `live` image built, and runs commands in it.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { createInterface } from "node:readline";
+import type { Env } from "./openclaw.ts";
+import { APP } from "./version.ts";
+
+export const CHECKOUT = "/checkout";
+
+// The image's own pnpm is in root's corepack cache, which the job's user cannot read.
+const PNPM = "/ocdock/node_modules/pnpm/bin/pnpm.cjs";
+const PNPM_AS_IS: Env = {
+  npm_config_manage_package_manager_versions: "false",
+  npm_config_package_manager_strict: "false",
+  npm_config_verify_deps_before_run: "false",
+  npm_config_update_notifier: "false",
+};
+
+/** Returns the variables for commands in the checkout. With `dist: false` it can build its own. */
+export function prepareCheckout({ dist = true } = {}): Env {
+  for (const workspace of [".", "ui", ...subfolders("packages"), ...subfolders("extensions")]) {
+    linkDependencies(workspace);
+  }
+  const bin = mkdtempSync(join(tmpdir(), "bin-"));
+  symlinkSync(PNPM, join(bin, "pnpm"));
+  const env: Env = {
+    ...process.env,
+    ...PNPM_AS_IS,
+    PATH: `${bin}:${process.env.PATH}`,
+    // Vitest would keep this cache beside the image's dependencies, which are root's.
+    OPENCLAW_VITEST_FS_MODULE_CACHE: "0",
+  };
+  if (!dist) return env;
+  link(join(APP, "dist"), join(CHECKOUT, "dist"));
+  const plugins = ["dist-runtime", "dist"].map((built) => join(APP, built, "extensions"));
+  return { ...env, OPENCLAW_BUNDLED_PLUGINS_DIR: plugins.find(existsSync) };
+}
+
+/** Runs a command in the checkout, passing its output on, and gives its exit code. */
+export async function runInCheckout(
+  [command = "", ...args]: string[],
+  env: Env,
+  onLine: (line: string) => void = () => {},
+): Promise<number> {
+  const child = spawn(command, args, { cwd: CHECKOUT, env, stdio: ["ignore", "pipe", "pipe"] });
+  for (const input of [child.stdout, child.stderr]) {
+    createInterface({ input }).on("line", (line) => {
+      console.log(line);
+      onLine(line);
+    });
+  }
+  const [code] = await once(child, "close");
+  return code ?? 1;
+}
+
+/** Runs one of the checkout's `*.live.test.ts` files, with the job's own arguments after it. */
+export function runLiveTest(
+  file: string,
+  env: Env = {},
+  onLine?: (line: string) => void,
+): Promise<number> {
+  const command = [process.execPath, "scripts/test-live.mjs", "--", file, ...process.argv.slice(2)];
+  const migrateConfig = { OPENCLAW_LIVE_TEST_NORMALIZE_CONFIG: "1" };
+  return runInCheckout(command, { ...prepareCheckout(), ...migrateConfig, ...env }, onLine);
+}
+
+/** A real folder of links, since Vite writes into `node_modules`. */
+function linkDependencies(workspace: string): void {
+  const installed = join(APP, workspace, "node_modules");
+  if (!existsSync(installed) || !existsSync(join(CHECKOUT, workspace))) return;
+  for (const name of readdirSync(installed)) {
+    if (name.startsWith(".vite") || name === ".cache") continue;
+    link(join(installed, name), join(CHECKOUT, workspace, "node_modules", name));
+  }
+}
+
+function link(target: string, path: string): void {
+  mkdirSync(dirname(path), { recursive: true });
+  if (!existsSync(path) && existsSync(target)) symlinkSync(target, path);
+}
+
+function subfolders(parent: string): string[] {
+  const folder = join(APP, parent);
+  return existsSync(folder) ? readdirSync(folder).map((name) => join(parent, name)) : [];
+}

@@ -1,0 +1,111 @@
+// Starts a gateway as a child of the probe.
+import { once } from "node:events";
+import { connect as connectTcp } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Config, Env, OpenClaw } from "./openclaw.ts";
+import { Rpc, RpcError } from "./rpc.ts";
+import { nonce, onExit, showOnFailure, waitFor } from "./steps.ts";
+
+const START_TIMEOUT_MS = 300_000;
+const STOP_TIMEOUT_MS = 15_000;
+const LOG_LINES_SHOWN = 60;
+
+/** Parts that no lane needs unless it says so: set one to `undefined` in `env` to have it. */
+export const TRIMMED: Env = {
+  OPENCLAW_SKIP_CHANNELS: "1",
+  OPENCLAW_SKIP_GMAIL_WATCHER: "1",
+  OPENCLAW_SKIP_CRON: "1",
+  OPENCLAW_SKIP_CANVAS_HOST: "1",
+  OPENCLAW_SKIP_BROWSER_CONTROL_SERVER: "1",
+  OPENCLAW_DISABLE_BONJOUR: "1",
+};
+
+export type GatewayOptions = {
+  port?: number;
+  bind?: "loopback" | "lan";
+  token?: string;
+  env?: Env;
+};
+
+export type Gateway = {
+  url: string;
+  httpUrl: string;
+  token: string;
+  /** `--url` and `--token`, for the CLI. */
+  flags: string[];
+  /** An operator's connection. It waits out a start or a restart. */
+  connect(): Promise<Rpc>;
+  log(): string;
+  stop(): Promise<void>;
+};
+
+export function gatewayConfig(token: string, port = 18789, bind = "loopback"): Config {
+  return {
+    gateway: {
+      mode: "local",
+      port,
+      bind,
+      auth: { mode: "token", token },
+      controlUi: { enabled: false },
+    },
+  };
+}
+
+/** Resolves once the gateway accepts an operator. Its log is shown if the probe fails. */
+export async function startGateway(claw: OpenClaw, options: GatewayOptions = {}): Promise<Gateway> {
+  const { port = 18789, bind = "loopback" } = options;
+  const token = options.token ?? process.env.OPENCLAW_GATEWAY_TOKEN ?? nonce("token");
+  claw.configure(gatewayConfig(token, port, bind));
+  const child = claw.spawn(["gateway"], {
+    ...TRIMMED,
+    OPENCLAW_GATEWAY_TOKEN: token,
+    ...options.env,
+  });
+  const exited = once(child, "exit");
+  let log = "";
+  for (const stream of [child.stdout, child.stderr]) {
+    stream.setEncoding("utf8").on("data", (chunk) => {
+      log += chunk;
+    });
+  }
+  showOnFailure("gateway log", () => log.split("\n").slice(-LOG_LINES_SHOWN).join("\n"));
+  onExit(() => child.kill("SIGKILL"));
+
+  const url = `ws://127.0.0.1:${port}`;
+  const tryConnect = async () => {
+    const end = child.exitCode ?? child.signalCode;
+    if (end !== null) throw new Error(`the gateway exited with ${end}`);
+    return (await isListening(port)) && Rpc.connect(url, { token }).catch(unlessStarting);
+  };
+  const gateway: Gateway = {
+    url,
+    httpUrl: `http://127.0.0.1:${port}`,
+    token,
+    flags: ["--url", url, "--token", token],
+    connect: () => waitFor("the gateway to accept a client", tryConnect, START_TIMEOUT_MS),
+    log: () => log,
+    async stop() {
+      child.kill("SIGTERM");
+      await Promise.race([exited, sleep(STOP_TIMEOUT_MS)]);
+      child.kill("SIGKILL");
+      await exited;
+    },
+  };
+  (await gateway.connect()).close();
+  return gateway;
+}
+
+/** A gateway that is still starting drops the socket or says UNAVAILABLE; a refusal is final. */
+export function unlessStarting(error: unknown): undefined {
+  if (error instanceof RpcError && error.code !== "UNAVAILABLE") throw error;
+}
+
+function isListening(port: number): Promise<boolean> {
+  const socket = connectTcp(port, "127.0.0.1");
+  return once(socket, "connect")
+    .then(
+      () => true,
+      () => false,
+    )
+    .finally(() => socket.destroy());
+}

@@ -1,0 +1,74 @@
+// How the mock picks a reply: the rule whose pattern comes last in the current turn's prompt.
+import type { ChatCompletionRequest, ChatMessage } from "@copilotkit/aimock";
+
+export type Reply = { content: string } | { toolCalls: { name: string; arguments: string }[] };
+
+export type Turn = {
+  /** The user's messages since the last reply. Callers add context after the prompt itself. */
+  prompt: string;
+  /** Every message but the system's. */
+  history: string;
+  tools: string[];
+  /** What this turn's tool calls have returned so far. */
+  results: string[];
+  /** The PNGs anywhere in the request, oldest first. */
+  images: Buffer[];
+};
+
+export type Rule = { pattern: RegExp; reply: (groups: string[], turn: Turn) => Reply | string };
+
+export function readTurn(request: ChatCompletionRequest, images: Buffer[]): Turn {
+  const { messages } = request;
+  const lastReply = messages.findLastIndex((m) => m.role === "assistant" && !m.tool_calls?.length);
+  const current = messages.slice(lastReply + 1);
+  const textsOf = (role: string) => current.filter((m) => m.role === role).map(textOf);
+  return {
+    prompt: textsOf("user").join("\n"),
+    history: messages
+      .filter(({ role }) => role !== "system")
+      .map(textOf)
+      .join("\n"),
+    tools: (request.tools ?? []).map((tool) => tool.function.name),
+    results: textsOf("tool"),
+    images,
+  };
+}
+
+export function answer(rules: Rule[], turn: Turn): Reply {
+  const last = rules
+    .flatMap((rule) =>
+      [...turn.prompt.matchAll(new RegExp(rule.pattern, `${rule.pattern.flags}g`))].map(
+        (match) => ({ rule, match }),
+      ),
+    )
+    .sort((a, b) => a.match.index - b.match.index)
+    .at(-1);
+  const reply = last?.rule.reply(last.match.slice(1), turn) ?? "The mock has no rule for this.";
+  return typeof reply === "string" ? { content: reply } : reply;
+}
+
+/** Makes the calls one request at a time, then replies with the last result. */
+export function callInOrder(
+  turn: Turn,
+  calls: { names: string[]; args: string }[],
+): Reply | string {
+  const call = calls[turn.results.length];
+  if (!call) return turn.results.at(-1) ?? "";
+  const name = call.names
+    .map((wanted) => findTool(turn.tools, wanted))
+    .find((tool) => tool !== undefined);
+  if (!name) return `I was offered no tool named ${call.names.join(" or ")}.`;
+  return { toolCalls: [{ name, arguments: call.args }] };
+}
+
+function findTool(tools: string[], wanted: string): string | undefined {
+  return (
+    tools.find((tool) => tool.toLowerCase() === wanted) ??
+    tools.find((tool) => tool.startsWith("mcp") && tool.endsWith(`_${wanted}`))
+  );
+}
+
+function textOf({ content }: ChatMessage): string {
+  if (typeof content === "string") return content;
+  return (content ?? []).map((part) => part.text ?? "").join("\n");
+}

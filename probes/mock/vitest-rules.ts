@@ -1,0 +1,37 @@
+// Replies to the prompts in a checkout's live tests of models and of the gateway.
+import { callInOrder, type Rule } from "./script.ts";
+
+const read = (path: string) => ({ names: ["read"], args: JSON.stringify({ path }) });
+
+export const vitestRules: Rule[] = [
+  { pattern: /Reply with the (?:single )?word ok\b/i, reply: () => "ok" },
+  { pattern: /Now reply with exactly: still ok/i, reply: () => "still ok" },
+  {
+    pattern: /Call the tool `noop`/,
+    reply: (_, turn) => callInOrder(turn, [{ names: ["noop"], args: "{}" }]),
+  },
+  {
+    pattern: /event loop handles microtasks/,
+    reply: () =>
+      "Each turn of the loop runs one macrotask, such as a timer. " +
+      "Every waiting microtask then runs before the next turn starts.",
+  },
+  {
+    pattern: /\(local, safe\): use the tool named `read`.*?"path":"([^"]+)"/,
+    reply: ([path = ""], turn) => callInOrder(turn, [read(path)]),
+  },
+  {
+    pattern: /to run this command: (.+?)\. Then use the tool named `read`.*?"path":"([^"]+)"/,
+    reply: ([command, path = ""], turn) =>
+      callInOrder(turn, [{ names: ["exec"], args: JSON.stringify({ command }) }, read(path)]),
+  },
+  {
+    pattern: /Call the tool named `read` \(or `Read`\) on "([^"]+)"/,
+    reply: ([path = ""], turn) => callInOrder(turn, [read(path)]),
+  },
+  {
+    // This prompt gives the answer away, so the reply is taken from the file's text instead.
+    pattern: /what are the values of nonceA and nonceB/,
+    reply: (_, { history }) => history.match(/nonce[AB]=\S+/g)?.join(" ") ?? "I read no such file.",
+  },
+];

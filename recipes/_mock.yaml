@@ -1,0 +1,11 @@
+# Under --mock, a scripted model provider answers at MOCK_PROVIDER_URL.
+mock:
+  env:
+    MOCK_PROVIDER_URL: http://provider:4010
+  services:
+    provider:
+      image: probe-deps
+      user: node
+      files: [probes]
+      command: node /ocdock/probes/mock/server.ts
+      ready: { tcp: 4010, timeout: 2m }

@@ -1,0 +1,11 @@
+# A lane that runs a probe: `run: node /ocdock/probes/NAME.ts`.
+image: live
+user: node
+files: [probes]
+tools: { /ocdock/node_modules: probe-deps }
+env:
+  NODE_OPTIONS: --disable-warning=ExperimentalWarning
+timeout: 15m
+output:
+  proof: ['^probe passed: ']
+  note: ['^(ok|skipped|note): ']
