@@ -4,5 +4,6 @@ mod digest;
 mod error;
 mod event;
 mod exit;
+mod mask;
 mod plan;
 mod state;
