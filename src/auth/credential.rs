@@ -1,0 +1,186 @@
+//! Judges one credentials file, and makes the copy that a container may have.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use serde_json::Value;
+
+use super::{Denial, GrantedFile, Loan, Refresh, expiry, pointer, secrets};
+use crate::pack::login::{JsonPointer, LoginFile};
+
+/// Not empty, because some readers take a login without a refresh token for none.
+pub const DUMMY: &str = "withheld-by-ocdock";
+
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub refresh: Refresh,
+    pub runs_for: Duration,
+    /// Of a store's entries, only those for these providers are handed over.
+    pub providers: Option<&'a BTreeSet<&'a str>>,
+}
+
+/// A credentials file as the host has it.
+pub struct Source<'a> {
+    pub path: &'a str,
+    /// What messages call it.
+    pub shown: String,
+    /// `None` for a keychain item.
+    pub on_host: Option<&'a Path>,
+    pub content: Vec<u8>,
+}
+
+pub struct Credential {
+    pub file: GrantedFile,
+    /// Those for which a store has a working entry.
+    pub providers: Vec<String>,
+    pub expires: Option<SystemTime>,
+}
+
+pub fn examine(rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Result<Credential, Denial> {
+    if without_bom(&source.content).trim_ascii().is_empty() {
+        return Err(Denial::Error(format!("{} is empty", source.shown)));
+    }
+    let reads_json = !(rules.token.is_empty() && rules.withhold.is_empty())
+        || (rules.expires.is_some() || rules.provider.is_some());
+    if !reads_json {
+        let secrets = secrets::in_credentials(&source.content);
+        let file = GrantedFile::new(source.path, source.content, secrets);
+        return Ok(Credential { file, providers: Vec::new(), expires: None });
+    }
+
+    let mut document =
+        parse(&source.content).map_err(|cause| Denial::Error(format!("{} {cause}", source.shown)))?;
+    let original = document.clone();
+    // A keychain item cannot be written back without putting it on a command line.
+    let withholds = match terms.refresh {
+        Refresh::WriteBack => source.on_host.is_none(),
+        refresh => refresh == Refresh::Withhold,
+    };
+    let entries = entries(rules, &mut document, terms.providers);
+    let verdicts = entries.into_iter().map(|(place, provider)| {
+        let expires = judge(rules, &document, &place, withholds, terms.runs_for)?;
+        Ok((provider, expires))
+    });
+    let (working, faults): (Vec<Result<_, String>>, Vec<_>) = verdicts.partition(Result::is_ok);
+    if working.is_empty() {
+        let fault = faults.into_iter().find_map(Result::err);
+        let fault = fault.as_deref().unwrap_or("has no entry for this job's providers");
+        return Err(Denial::Skip(format!("{} {fault}", source.shown)));
+    }
+    let (providers, expiries): (Vec<_>, Vec<_>) = working.into_iter().flatten().unzip();
+
+    let refresh_tokens = values(&document, &rules.withhold);
+    let loan = (source.on_host.filter(|_| terms.refresh == Refresh::WriteBack && !refresh_tokens.is_empty()))
+        .map(|on_host| Loan::new(source.path, on_host, &source.content, &refresh_tokens));
+    let withheld = withholds && !refresh_tokens.is_empty();
+    let mut secrets = secrets::in_credentials(&source.content);
+    let named = values(&original, &rules.token).into_iter().chain(values(&original, &rules.withhold));
+    secrets.extend(named.filter_map(|(_, value)| value.as_str().map(str::to_owned)));
+    if withheld {
+        withhold(&mut document, &refresh_tokens);
+    }
+
+    let content = if document == original {
+        without_bom(&source.content).to_vec()
+    } else {
+        render(&document, &source.content)
+    };
+    let file = GrantedFile { withheld, loan, ..GrantedFile::new(source.path, content, secrets) };
+    Ok(Credential {
+        file,
+        providers: providers.into_iter().flatten().collect(),
+        expires: expiries.into_iter().flatten().min(),
+    })
+}
+
+fn without_bom(content: &[u8]) -> &[u8] {
+    content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content)
+}
+
+/// The error gives a place only: serde's own could quote a token.
+pub fn parse(content: &[u8]) -> Result<Value, String> {
+    match serde_json::from_slice::<Value>(without_bom(content)) {
+        Ok(document) if document.is_object() || document.is_array() => Ok(document),
+        Ok(_) => Err("is no JSON object".to_owned()),
+        Err(error) => Err(format!("is not valid JSON (line {}, column {})", error.line(), error.column())),
+    }
+}
+
+/// On one line or indented, like the file it came from.
+pub fn render(document: &Value, like: &[u8]) -> Vec<u8> {
+    let indented = like.trim_ascii().contains(&b'\n');
+    if indented { format!("{document:#}\n") } else { format!("{document}\n") }.into_bytes()
+}
+
+/// The place and provider of each credential in the file, after removing those not `wanted`.
+fn entries(
+    rules: &LoginFile,
+    document: &mut Value,
+    wanted: Option<&BTreeSet<&str>>,
+) -> Vec<(String, Option<String>)> {
+    let Some(pattern) = &rules.provider else { return vec![(String::new(), None)] };
+    let field = &pattern[pointer::parent(pattern).len()..];
+    let (kept, others): (Vec<_>, Vec<_>) = (pointer::matches(document, pointer::parent(pattern)).into_iter())
+        .map(|(place, entry)| (place, entry.pointer(field).and_then(Value::as_str).map(str::to_owned)))
+        .partition(|(_, provider)| {
+            wanted.is_none_or(|wanted| provider.as_deref().is_some_and(|provider| wanted.contains(provider)))
+        });
+    for (place, _) in others {
+        pointer::remove(document, &place);
+    }
+    kept
+}
+
+/// When the credential at `entry` expires, or why it will not do.
+fn judge(
+    rules: &LoginFile,
+    document: &Value,
+    entry: &str,
+    withholds: bool,
+    runs_for: Duration,
+) -> Result<Option<SystemTime>, String> {
+    let own = |patterns: &[JsonPointer]| {
+        values(document, patterns).into_iter().filter(|(place, _)| pointer::is_within(place, entry))
+    };
+    if !rules.token.is_empty() && own(&rules.token).next().is_none() {
+        return Err("holds no token".to_owned());
+    }
+    let expires = own(rules.expires.as_slice()).filter_map(|(_, value)| expiry::of(&value)).max();
+    let refreshable = own(&rules.withhold).next().is_some();
+    match expires.and_then(|expires| expiry::too_soon(expires, runs_for)) {
+        Some(lapse) if !refreshable => Err(lapse),
+        Some(lapse) if withholds => {
+            Err(format!("{lapse}, and its refresh token is withheld (see --refresh)"))
+        }
+        _ => Ok(expires),
+    }
+}
+
+/// The places that the patterns name and that hold something.
+fn values(document: &Value, patterns: &[JsonPointer]) -> Vec<(String, Value)> {
+    (patterns.iter().flat_map(|pattern| pointer::matches(document, pattern)))
+        .filter(|(_, value)| !value.is_null() && value.as_str() != Some(""))
+        .map(|(place, value)| (place, value.clone()))
+        .collect()
+}
+
+fn withhold(document: &mut Value, tokens: &[(String, Value)]) {
+    for (place, token) in tokens {
+        if let Some(slot) = document.pointer_mut(place) {
+            *slot = DUMMY.into();
+        }
+        if token.is_string() {
+            replace_copies(document, token);
+        }
+    }
+}
+
+fn replace_copies(value: &mut Value, token: &Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| replace_copies(item, token)),
+        Value::Object(map) => map.values_mut().for_each(|item| replace_copies(item, token)),
+        _ if value == token => *value = DUMMY.into(),
+        _ => {}
+    }
+}

@@ -1,0 +1,163 @@
+//! What there is of one login: on the host, or made up for `--mock`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
+
+use secrecy::SecretString;
+
+use super::credential::{self, Source, Terms};
+use super::host_files::{Home, HostFile};
+use super::{Denial, GrantedFile, Refresh, secrets};
+use crate::pack::Login;
+use crate::pack::login::LoginFile;
+
+/// In a folder of settings, only these are searched for secrets: prose and code are full of false ones.
+const CONFIGURATION: [&str; 7] = ["env", "ini", "json", "json5", "toml", "yaml", "yml"];
+
+#[derive(Default)]
+pub struct Finding {
+    pub env: BTreeMap<String, SecretString>,
+    /// Working credentials only.
+    pub files: Vec<GrantedFile>,
+    /// Those for which a store has a working entry.
+    pub providers: BTreeSet<String>,
+    pub expires: Option<SystemTime>,
+    /// Why credentials that exist were passed over.
+    pub faults: Vec<Denial>,
+    pub notes: Vec<String>,
+}
+
+impl Finding {
+    pub fn is_login(&self) -> bool {
+        !self.env.is_empty() || !self.files.is_empty()
+    }
+
+    pub fn made_up(name: &str, login: &Login) -> Self {
+        let Some(mock) = &login.mock else {
+            let first = login.env.first().map(|pattern| pattern.replace('*', "1"));
+            let env = first.map(|variable| (variable, format!("made-up-key-for-{name}").into()));
+            return Self { env: env.into_iter().collect(), ..Self::default() };
+        };
+        let file = |path: &str, content: &String| {
+            GrantedFile::new(path, content.clone().into(), secrets::in_credentials(content.as_bytes()))
+        };
+        Self {
+            env: mock.env.iter().map(|(name, value)| (name.to_string(), value.as_str().into())).collect(),
+            files: mock.files.iter().map(|(path, content)| file(path, content)).collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn in_variables(home: &Home<'_>) -> Self {
+        let is_named = |name: &str| {
+            home.login.env.iter().any(|pattern| match pattern.strip_suffix('*') {
+                Some(start) => {
+                    name.starts_with(start) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+                }
+                None => name == &**pattern,
+            })
+        };
+        let set = home.access.env.iter().filter(|(name, value)| is_named(name) && !value.trim().is_empty());
+        Self {
+            env: set.map(|(name, value)| (name.clone(), value.as_str().into())).collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn add_files(&mut self, home: &Home<'_>, terms: Terms<'_>) {
+        // A file that several entries name falls to the one that guards its refresh tokens.
+        let mut entries: Vec<_> = home.login.files.iter().map(|entry| &entry.0).collect();
+        entries.sort_by_key(|rules| !rules.sealed && rules.withhold.is_empty());
+        let mut seen = BTreeSet::new();
+        for rules in entries {
+            let files = match home.find(&rules.path) {
+                Ok(files) => files,
+                Err(cause) => {
+                    self.faults.push(Denial::Error(cause));
+                    continue;
+                }
+            };
+            if !self.add_keychain_item(home, rules, !files.is_empty(), terms) {
+                for file in files.iter().filter(|file| seen.insert(file.on_host.clone())) {
+                    if let Err(fault) = self.add_file(home, rules, file, terms) {
+                        self.faults.push(fault);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Whether the keychain has the item. On a Mac it wins over a file, which may be a leftover.
+    fn add_keychain_item(
+        &mut self,
+        home: &Home<'_>,
+        rules: &LoginFile,
+        has_file: bool,
+        terms: Terms<'_>,
+    ) -> bool {
+        // The item belongs to the usual folder: a relocated one may be another account's.
+        let applies = (cfg!(target_os = "macos") || !has_file) && home.relocation(&rules.path).is_none();
+        let Some(item) = rules.keychain.as_ref().filter(|_| applies) else { return false };
+        let content = home.read_keychain(item).unwrap_or_else(|cause| {
+            self.faults.push(Denial::Skip(cause));
+            None
+        });
+        let Some(content) = content else { return false };
+        let shown = format!("the keychain's `{item}`");
+        if terms.refresh == Refresh::WriteBack {
+            self.notes.push(format!("{shown} cannot be written back, so its refresh token is withheld"));
+        }
+        if let Err(fault) =
+            self.add(rules, Source { path: &rules.path, shown, on_host: None, content }, terms)
+        {
+            self.faults.push(fault);
+        }
+        true
+    }
+
+    fn add_file(
+        &mut self,
+        home: &Home<'_>,
+        rules: &LoginFile,
+        file: &HostFile,
+        terms: Terms<'_>,
+    ) -> Result<(), Denial> {
+        let shown = home.show(&file.on_host);
+        if rules.sealed && terms.refresh != Refresh::Copy {
+            let cause =
+                "holds refresh tokens that ocdock cannot withhold, so only `--refresh copy` hands it over";
+            return Err(Denial::Skip(format!("{shown} {cause}")));
+        }
+        let content = home.read(file).map_err(Denial::Error)?;
+        // A lock file in a folder, or a database's journal, is empty without being broken.
+        if content.is_empty() && (file.in_folder || rules.sealed) {
+            return Ok(());
+        }
+        self.add(rules, Source { path: &file.path, shown, on_host: Some(&file.on_host), content }, terms)
+    }
+
+    fn add(&mut self, rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Result<(), Denial> {
+        let credential = credential::examine(rules, source, terms)?;
+        self.files.push(credential.file);
+        self.providers.extend(credential.providers);
+        self.expires = self.expires.into_iter().chain(credential.expires).min();
+        Ok(())
+    }
+}
+
+/// The files that one of a login's `settings` names.
+pub fn settings(home: &Home<'_>, pattern: &str) -> Result<Vec<GrantedFile>, String> {
+    // A folder of settings must not carry a credentials file past the rules for it.
+    let credentials: Vec<_> =
+        home.login.files.iter().flat_map(|entry| home.find(&entry.0.path)).flatten().collect();
+    let is_credential =
+        |file: &HostFile| credentials.iter().any(|c| c.path == file.path || c.on_host == file.on_host);
+    let read = |file: HostFile| {
+        let content = home.read(&file)?;
+        let searched =
+            !file.in_folder || file.path.rsplit('.').next().is_some_and(|end| CONFIGURATION.contains(&end));
+        let secrets = if searched { secrets::in_settings(&content) } else { Vec::new() };
+        Ok(GrantedFile::new(&file.path, content, secrets))
+    };
+    home.find(pattern)?.into_iter().filter(|file| !is_credential(file)).map(read).collect()
+}
