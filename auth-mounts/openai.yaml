@@ -1,0 +1,2 @@
+providers: [openai, codex-cli]
+env: [OPENAI_API_KEY, OPENAI_API_KEYS, OPENAI_API_KEY_*, OPENCLAW_LIVE_OPENAI_KEY]
