@@ -101,6 +101,9 @@ pub struct RunInfo {
     pub flags: Vec<String>,
     /// What followed `--`.
     pub args: Vec<String>,
+    /// The runs of the shards that this one was merged from.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub merged_from: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -6,4 +6,5 @@ mod event;
 mod exit;
 mod mask;
 mod plan;
+mod report;
 mod state;

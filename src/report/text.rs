@@ -1,0 +1,180 @@
+//! The words that reports share, and the rules that keep a job's output mere text.
+
+use std::fmt::Write;
+
+use serde::Serialize;
+
+use crate::event::{ImageInfo, Subject, Verdict};
+
+pub const MOCK: &str = "mock run: stand-ins replace real logins and providers";
+pub const STALE: &str = "ran in an out-of-date image";
+
+/// Where CI runners take a command from the middle of a line.
+const RUNNER_COMMANDS: [&str; 3] = ["##[", "##vso[", "##teamcity["];
+
+/// Characters that steer a terminal, reorder text, or are barred from XML.
+fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// Unsafe characters get a visible stand-in. Dropping them could join the halves of a secret.
+fn visible(c: char) -> char {
+    match c {
+        '\0'..='\x1f' => char::from_u32(0x2400 + c as u32).unwrap_or(char::REPLACEMENT_CHARACTER),
+        _ if is_unsafe(c) => char::REPLACEMENT_CHARACTER,
+        _ => c,
+    }
+}
+
+/// Makes a whole HTML or XML document safe to parse and to `cat`.
+pub fn document(text: &str) -> String {
+    text.chars().map(|c| if matches!(c, '\n' | '\t') { c } else { visible(c) }).collect()
+}
+
+/// Makes text safe within one line of a console. It must not start the line, where `::` is a command.
+pub fn line(text: &str) -> String {
+    let text: String =
+        text.chars().map(|c| if matches!(c, '\n' | '\t') { ' ' } else { visible(c) }).collect();
+    defuse(text, " [")
+}
+
+/// Pretty JSON that is also safe on a console; parsing it gives the very same values.
+pub fn json(value: &impl Serialize) -> String {
+    let plain = serde_json::to_string_pretty(value).expect("reports hold only maps with string keys");
+    let mut text = String::with_capacity(plain.len() + 1);
+    for c in plain.chars() {
+        if c != '\n' && is_unsafe(c) {
+            let _ = write!(text, "\\u{:04x}", c as u32);
+        } else {
+            text.push(c);
+        }
+    }
+    defuse(text, "\\u005b") + "\n"
+}
+
+fn defuse(text: String, bracket: &str) -> String {
+    if !text.contains("##") {
+        return text;
+    }
+    RUNNER_COMMANDS.iter().fold(text, |text, command| text.replace(command, &command.replace('[', bracket)))
+}
+
+/// At most `most` characters and an ellipsis.
+pub fn clip(text: &str, most: usize) -> String {
+    text.char_indices().nth(most).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+pub fn last<T>(items: &[T], most: usize) -> &[T] {
+    &items[items.len().saturating_sub(most)..]
+}
+
+pub fn word(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Passed => "passed",
+        Verdict::Flaky => "flaky",
+        Verdict::Failed => "failed",
+        Verdict::TimedOut => "timed out",
+        Verdict::Skipped => "skipped",
+        Verdict::Error => "errored",
+        Verdict::Cancelled => "cancelled",
+    }
+}
+
+pub fn label(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Passed => "PASS",
+        Verdict::Flaky => "FLAKY",
+        Verdict::Failed => "FAIL",
+        Verdict::TimedOut => "TIMEOUT",
+        Verdict::Skipped => "SKIP",
+        Verdict::Error => "ERROR",
+        Verdict::Cancelled => "CANCEL",
+    }
+}
+
+/// As in `1 job` and `13,056 files`.
+pub fn count(number: u64, noun: &str) -> String {
+    let mut digits = number.to_string();
+    for position in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(position, ',');
+    }
+    format!("{digits} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn duration(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        0..60 => format!("{:.1}s", seconds.max(0.0)),
+        whole @ 60..3600 => format!("{}m {:02}s", whole / 60, whole % 60),
+        whole => format!("{}h {:02}m", whole / 3600, whole / 60 % 60),
+    }
+}
+
+pub fn bytes(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).display().si().to_string()
+}
+
+/// A commit or an image id, shortened; a version, whole.
+pub fn short(id: &str) -> &str {
+    let id = id.strip_prefix("sha256:").unwrap_or(id);
+    if id.len() >= 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit()) { &id[..10] } else { id }
+}
+
+pub fn subject(subject: &Subject) -> String {
+    match (&subject.release, &subject.commit) {
+        (Some(release), _) => format!("release {release}"),
+        (None, Some(commit)) => {
+            format!("{}{}", short(commit), if subject.dirty { " with edits" } else { "" })
+        }
+        (None, None) => "files outside git".into(),
+    }
+}
+
+/// How an image came to be used.
+pub fn origin(image: &ImageInfo) -> String {
+    let from =
+        image.built_from.as_deref().map(|from| format!(", built from {}", short(from))).unwrap_or_default();
+    match image {
+        ImageInfo { built: true, .. } => format!("built in {}", duration(image.seconds)),
+        ImageInfo { pulled: true, .. } => format!("pulled in {}", duration(image.seconds)),
+        ImageInfo { stale: true, .. } => format!("STALE: its inputs have changed{from}"),
+        _ => format!("cached{from}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn hostile() -> impl Strategy<Value = String> {
+        let pieces =
+            ["#", "##", "[", "vso", "\\", "\"", "\r", "\n", "\x1b", "\u{9b}", "\u{202e}", "\u{ffff}", "é"];
+        prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..12).prop_map(|pieces| pieces.concat())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_line_holds_no_control_and_no_runner_command(text in hostile()) {
+            let line = line(&text);
+            prop_assert!(!line.chars().any(is_unsafe) && !line.contains("##[") && !line.contains("##vso["));
+        }
+
+        #[test]
+        fn json_is_safe_and_loses_nothing(text in hostile()) {
+            let json = json(&text);
+            prop_assert!(!json.trim_end().chars().any(is_unsafe) && !json.contains("##["));
+            prop_assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
+        }
+    }
+
+    #[test]
+    fn figures_read_well() {
+        let counts = [1, 999, 1000, 1_234_567].map(|number| count(number, "file"));
+        assert_eq!(counts, ["1 file", "999 files", "1,000 files", "1,234,567 files"]);
+        assert_eq!([8.44, 59.97, 3725.0].map(duration), ["8.4s", "1m 00s", "1h 02m"]);
+    }
+}

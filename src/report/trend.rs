@@ -1,0 +1,191 @@
+//! How each job has fared in earlier runs of the same kind, and what has changed since.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::history::{self, PastRun};
+use crate::event::{JobResult, RunInfo, Subject, Verdict};
+use crate::state::State;
+
+/// How many earlier outcomes of a job a report looks at.
+const DEPTH: usize = 12;
+
+/// One job's result in one run.
+#[derive(Debug, Clone, Serialize)]
+pub struct Outcome {
+    pub run: String,
+    pub started: String,
+    pub subject: Subject,
+    pub verdict: Verdict,
+    pub reason: Option<String>,
+    pub seconds: f64,
+}
+
+impl Outcome {
+    pub fn of(run: &RunInfo, result: &JobResult) -> Self {
+        Self {
+            run: run.run.clone(),
+            started: run.started.clone(),
+            subject: run.subject.clone(),
+            verdict: result.verdict,
+            reason: result.reason.clone(),
+            seconds: result.seconds,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Change {
+    NewlyFailing,
+    StillFailing,
+    NewlyFixed,
+    NewlySkipped,
+}
+
+impl Change {
+    /// `earlier` is newest first. A skip says nothing about the code, and a cancelled job nothing at all.
+    pub fn between(earlier: &[Outcome], now: Verdict) -> Option<Self> {
+        let mut earlier =
+            earlier.iter().map(|outcome| outcome.verdict).filter(|&was| was != Verdict::Cancelled);
+        if now == Verdict::Skipped {
+            return (earlier.next()? != Verdict::Skipped).then_some(Self::NewlySkipped);
+        }
+        match earlier.find(|&was| was != Verdict::Skipped)?.is_pass() {
+            true if now.is_failure() => Some(Self::NewlyFailing),
+            false if now.is_failure() => Some(Self::StillFailing),
+            false if now.is_pass() => Some(Self::NewlyFixed),
+            _ => None,
+        }
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::NewlyFailing => "newly failing",
+            Self::StillFailing => "still failing",
+            Self::NewlyFixed => "newly fixed",
+            Self::NewlySkipped => "newly skipped",
+        }
+    }
+}
+
+/// Runs are compared only with others of their kind: a mock's pass does not mend a real failure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+pub struct Kind<'a> {
+    pub checkout: &'a str,
+    pub platform: &'a str,
+    pub mock: bool,
+    /// A published release is under test.
+    pub release: bool,
+    /// A commit named by `--ref` is, as in a bisection.
+    #[serde(rename = "ref")]
+    pub git_ref: bool,
+}
+
+impl<'a> Kind<'a> {
+    pub fn of(run: &'a RunInfo) -> Self {
+        Self {
+            checkout: &run.checkout,
+            platform: &run.platform,
+            mock: run.mock,
+            release: run.subject.release.is_some(),
+            git_ref: run.flags.iter().any(|flag| flag == "--ref" || flag.starts_with("--ref=")),
+        }
+    }
+}
+
+/// The earlier outcomes of a run's jobs.
+#[derive(Debug, Default)]
+pub struct Trends(HashMap<String, Vec<Outcome>>);
+
+impl Trends {
+    /// Reads no more of history than it takes to know each of the run's jobs.
+    pub fn before(state: &State, run: &RunInfo) -> Self {
+        let mut jobs: HashMap<_, _> = run.jobs.iter().map(|job| (job.id.clone(), Vec::new())).collect();
+        let mut incomplete = jobs.len();
+        let mut starts = history::starts(state);
+        while incomplete > 0
+            && let Some((folder, past)) = starts.next()
+        {
+            let is_wanted = |id: &String| jobs.get(id).is_some_and(|outcomes| outcomes.len() < DEPTH);
+            if past.started >= run.started
+                || Kind::of(&past) != Kind::of(run)
+                || !past.jobs.iter().any(|job| is_wanted(&job.id))
+            {
+                continue;
+            }
+            let Some(PastRun { results, .. }) = history::read(&folder) else { continue };
+            for result in results.iter().filter(|result| result.verdict != Verdict::Cancelled) {
+                if let Some(outcomes) = jobs.get_mut(&result.id).filter(|outcomes| outcomes.len() < DEPTH) {
+                    outcomes.push(Outcome::of(&past, result));
+                    incomplete -= usize::from(outcomes.len() == DEPTH);
+                }
+            }
+        }
+        jobs.values_mut().for_each(|outcomes| outcomes.sort_by(|a, b| b.started.cmp(&a.started)));
+        Self(jobs)
+    }
+
+    /// Newest first.
+    pub fn of(&self, id: &str) -> &[Outcome] {
+        self.0.get(id).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn change(&self, result: &JobResult) -> Option<Change> {
+        Change::between(self.of(&result.id), result.verdict)
+    }
+
+    pub fn last_pass(&self, id: &str) -> Option<&Outcome> {
+        self.of(id).iter().find(|outcome| outcome.verdict.is_pass())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::samples;
+    use Verdict::*;
+
+    fn change(oldest_first: &[Verdict], now: Verdict, edit: fn(&mut RunInfo)) -> Option<Change> {
+        let (_home, state) = samples::state();
+        for (day, &verdict) in (1..).zip(oldest_first) {
+            samples::remember(&state, day, verdict, edit);
+        }
+        let run = samples::remember(&state, 20, now, |_| {});
+        samples::remember(&state, 21, Failed, |_| {});
+        Trends::before(&state, &run).change(&samples::result("unit", now))
+    }
+
+    #[test]
+    fn a_change_is_measured_from_the_last_run_that_tells() {
+        let cases: [(&[Verdict], _, _); 9] = [
+            (&[], Failed, None),
+            (&[Failed, Flaky], TimedOut, Some(Change::NewlyFailing)),
+            (&[Passed, Skipped, Cancelled], Error, Some(Change::NewlyFailing)),
+            (&[Passed, Failed], Failed, Some(Change::StillFailing)),
+            (&[Failed, Skipped], Passed, Some(Change::NewlyFixed)),
+            (&[Passed], Passed, None),
+            (&[Passed, Cancelled], Skipped, Some(Change::NewlySkipped)),
+            (&[Passed, Skipped], Skipped, None),
+            (&[Failed], Cancelled, None),
+        ];
+        for (earlier, now, expected) in cases {
+            assert_eq!(change(earlier, now, |_| {}), expected, "{earlier:?}, then {now:?}");
+        }
+    }
+
+    #[test]
+    fn only_like_is_compared_with_like() {
+        let others: [fn(&mut RunInfo); 5] = [
+            |run| run.mock = true,
+            |run| run.checkout = "/another".into(),
+            |run| run.platform = "linux/arm64".into(),
+            |run| run.subject.release = Some("1.0.0".into()),
+            |run| run.flags = vec!["--ref".into(), "v1".into()],
+        ];
+        for other in others {
+            assert_eq!(change(&[Failed], Passed, other), None);
+        }
+    }
+}
