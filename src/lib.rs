@@ -5,6 +5,7 @@ mod error;
 mod event;
 mod exit;
 mod mask;
+mod pack;
 mod plan;
 mod report;
 mod state;

@@ -1,0 +1,82 @@
+//! Every job that a pack can run in one mode, and the patterns that name them.
+
+use std::collections::BTreeMap;
+
+use super::forms::{Form, IdGlob};
+use super::matrix::Cell;
+use super::problem::{quoted, unknown};
+use super::recipe::Recipe;
+use super::{Mode, Pack};
+use crate::error::Refusal;
+
+pub struct Catalog<'a> {
+    /// By recipe, and then in the matrix's order.
+    pub jobs: Vec<Listed<'a>>,
+    by_id: BTreeMap<String, usize>,
+}
+
+pub struct Listed<'a> {
+    pub id: String,
+    pub name: &'a str,
+    pub recipe: &'a Recipe,
+    pub cell: Cell<'a>,
+}
+
+impl<'a> Catalog<'a> {
+    pub fn new(pack: &'a Pack, mode: Mode) -> Self {
+        let mut jobs = Vec::new();
+        for (name, variants) in &pack.recipes {
+            let recipe = variants.get(mode);
+            for cell in recipe.matrix.cells() {
+                let id = cell.iter().fold(name.clone(), |id, (_, value)| id + ":" + &value.name.text);
+                jobs.push(Listed { id, name, recipe, cell });
+            }
+        }
+        Self::of(jobs)
+    }
+
+    pub fn of(jobs: Vec<Listed<'a>>) -> Self {
+        let by_id = jobs.iter().enumerate().map(|(index, job)| (job.id.clone(), index)).collect();
+        Self { jobs, by_id }
+    }
+
+    /// The job with this id, or those whose ids go on from it: `test` and `test:a` give `test:a:b`.
+    pub fn starting_with(&self, start: &str) -> Vec<usize> {
+        if let Some(exact) = self.by_id.get(start) {
+            return vec![*exact];
+        }
+        // `;` follows `:` in the order of characters.
+        let longer = self.by_id.range(format!("{start}:")..format!("{start};"));
+        let mut found: Vec<_> = longer.map(|(_, index)| *index).collect();
+        found.sort_unstable();
+        found
+    }
+
+    /// The jobs that an id, the start of one or a glob matches, manual or not. Never none.
+    pub fn matching(&self, pattern: &str) -> Result<Vec<usize>, Refusal> {
+        let mut found = self.starting_with(pattern);
+        if found.is_empty() {
+            let glob = globset::Glob::new(&IdGlob::parse(pattern)?).expect("it has just been parsed");
+            let too_long = |_| Refusal::new(format!("{} is too complex a glob", quoted(pattern)));
+            let glob = globset::GlobSet::new([glob]).map_err(too_long)?;
+            let matches = |job: &Listed| glob.is_match(&job.id) || glob.is_match(job.name);
+            found.extend((0..self.jobs.len()).filter(|index| matches(&self.jobs[*index])));
+        }
+        if found.is_empty() {
+            let message = format!("no job matches {}", quoted(pattern));
+            let recipe = pattern.split(':').next().unwrap_or_default();
+            let same_recipe = self.starting_with(recipe);
+            return Err(match same_recipe.is_empty() {
+                true => unknown(message, recipe, self.recipe_names()),
+                false => unknown(message, pattern, same_recipe.iter().map(|job| self.jobs[*job].id.as_str())),
+            });
+        }
+        Ok(found)
+    }
+
+    pub fn recipe_names(&self) -> Vec<&'a str> {
+        let mut names: Vec<_> = self.jobs.iter().map(|job| job.name).collect();
+        names.dedup();
+        names
+    }
+}

@@ -1,0 +1,163 @@
+//! A pack's files, from disk or from the binary.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use super::limits;
+use super::problem::quoted;
+use crate::error::Refusal;
+
+const BUILT_IN: &[(&str, bool, &[u8])] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
+const LEFT_OUT: [&str; 2] = ["node_modules", ".git"];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PackFile {
+    /// Relative to the pack.
+    pub path: String,
+    pub executable: bool,
+    pub bytes: Vec<u8>,
+}
+
+/// A folder is read only where it is asked about, so it may be the root of a large repository.
+#[derive(Debug, Clone)]
+pub struct PackFiles(Store);
+
+#[derive(Debug, Clone)]
+enum Store {
+    /// A path without links.
+    Disk(PathBuf),
+    Memory(Arc<[PackFile]>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    File { size: u64 },
+    Folder,
+}
+
+impl PackFiles {
+    pub fn built_in() -> Self {
+        let files = BUILT_IN.iter().map(|&(path, executable, bytes)| PackFile {
+            path: path.into(),
+            executable,
+            bytes: bytes.into(),
+        });
+        Self::in_memory(files.collect())
+    }
+
+    pub fn in_memory(files: Vec<PackFile>) -> Self {
+        Self(Store::Memory(files.into()))
+    }
+
+    pub fn read(dir: &Path) -> Result<Self> {
+        let no_pack = |cause: String| {
+            Refusal::new(format!("{} is not a pack: {cause}", dir.display()))
+                .hint("a pack is a folder with `recipes/NAME.yaml` in it; `ocdock init` writes one")
+        };
+        let root = dir.canonicalize().map_err(|error| no_pack(error.to_string()))?;
+        if !root.join("recipes").is_dir() {
+            bail!(no_pack("it has no `recipes` folder".into()));
+        }
+        Ok(Self(Store::Disk(root)))
+    }
+
+    /// The file at `path`, or every file below that folder, sorted. Nothing if there is neither.
+    pub fn under(&self, path: &str) -> Result<Vec<PackFile>> {
+        let mut found = Vec::new();
+        let (mut entries, mut bytes) = (0, 0);
+        let mut pending = vec![path.trim_end_matches('/').to_owned()];
+        while let Some(next) = pending.pop() {
+            entries += 1;
+            match self.kind(&next)? {
+                Some(Kind::Folder) => {
+                    pending.extend(self.names_in(&next)?.iter().map(|name| format!("{next}/{name}")));
+                }
+                Some(Kind::File { size }) => {
+                    bytes += size;
+                    found.push(next);
+                }
+                None => {}
+            }
+            if entries > limits::FOLDER_ENTRIES || bytes > limits::FOLDER_MIB << 20 {
+                let (count, size) = (limits::FOLDER_ENTRIES, limits::FOLDER_MIB);
+                let message = format!("{} in the pack holds over {count} files or {size} MiB", quoted(path));
+                bail!(Refusal::new(message).hint("keep large inputs in the checkout or in an image"));
+            }
+        }
+        found.sort();
+        Ok(found.iter().map(|path| self.file(path)).collect::<Result<_, _>>()?)
+    }
+
+    /// Sockets, FIFOs and dangling links count as absent.
+    pub(super) fn kind(&self, path: &str) -> Result<Option<Kind>, Refusal> {
+        match &self.0 {
+            Store::Memory(files) => Ok(files.iter().find_map(|file| match file.path.strip_prefix(path)? {
+                "" => Some(Kind::File { size: file.bytes.len() as u64 }),
+                rest => rest.starts_with('/').then_some(Kind::Folder),
+            })),
+            Store::Disk(root) => {
+                let real = match root.join(path).canonicalize() {
+                    Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                        return Ok(None);
+                    }
+                    real => real.map_err(unreadable(path))?,
+                };
+                if !real.starts_with(root) {
+                    return Err(Refusal::new(format!("{} leads out of the pack", quoted(path)))
+                        .hint("a link in a pack must point inside it; copy the file instead"));
+                }
+                let metadata = real.metadata().map_err(unreadable(path))?;
+                let file = metadata.is_file().then_some(Kind::File { size: metadata.len() });
+                Ok(file.or(metadata.is_dir().then_some(Kind::Folder)))
+            }
+        }
+    }
+
+    /// What the folder holds. Nothing if there is no such folder.
+    pub(super) fn names_in(&self, folder: &str) -> Result<BTreeSet<String>, Refusal> {
+        if self.kind(folder)? != Some(Kind::Folder) {
+            return Ok(BTreeSet::new());
+        }
+        let mut names: BTreeSet<String> = match &self.0 {
+            Store::Memory(files) => files
+                .iter()
+                .filter_map(|file| file.path.strip_prefix(folder)?.strip_prefix('/')?.split('/').next())
+                .map(str::to_owned)
+                .collect(),
+            Store::Disk(root) => fs::read_dir(root.join(folder))
+                .and_then(|entries| entries.map(|entry| name_of(&entry?)).collect())
+                .map_err(unreadable(folder))?,
+        };
+        names.retain(|name| !LEFT_OUT.contains(&name.as_str()));
+        Ok(names)
+    }
+
+    /// For a path that [`Self::kind`] found to be a file.
+    pub(super) fn file(&self, path: &str) -> Result<PackFile, Refusal> {
+        let file = match &self.0 {
+            Store::Memory(files) => {
+                files.iter().find(|file| file.path == path).cloned().ok_or(ErrorKind::NotFound.into())
+            }
+            Store::Disk(root) => root.join(path).metadata().and_then(|metadata| {
+                let executable = metadata.permissions().mode() & 0o100 != 0;
+                Ok(PackFile { path: path.into(), executable, bytes: fs::read(root.join(path))? })
+            }),
+        };
+        file.map_err(unreadable(path))
+    }
+}
+
+fn name_of(entry: &fs::DirEntry) -> std::io::Result<String> {
+    let not_text = |name| std::io::Error::other(format!("the name {name:?} is not UTF-8"));
+    entry.file_name().into_string().map_err(not_text)
+}
+
+fn unreadable(path: &str) -> impl Fn(std::io::Error) -> Refusal {
+    move |error| Refusal::new(format!("cannot read {} in the pack: {error}", quoted(path)))
+}
