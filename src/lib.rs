@@ -10,3 +10,4 @@ mod pack;
 mod plan;
 mod report;
 mod state;
+mod subject;

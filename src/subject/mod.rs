@@ -1,0 +1,94 @@
+//! What is under test, as git or npm tells it.
+
+mod export;
+pub mod git;
+pub mod npm;
+#[cfg(test)]
+pub mod scratch;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use crate::error::Refusal;
+use crate::event::Subject;
+
+/// `dir` if given, else the enclosing git work tree, else the current folder.
+pub fn find_checkout(dir: Option<&Path>) -> Result<PathBuf> {
+    let Some(dir) = dir else {
+        let here = std::env::current_dir().context("cannot find the current folder")?;
+        return Ok(git::work_tree_around(&here).unwrap_or(&here).to_owned());
+    };
+    let cause = match dir.canonicalize() {
+        Ok(path) if path.is_dir() => return Ok(path),
+        Ok(_) => "it is not a folder".to_owned(),
+        Err(error) => error.to_string(),
+    };
+    bail!(
+        Refusal::new(format!("cannot use {} as the checkout: {cause}", dir.display()))
+            .hint("give -C the folder to test")
+    )
+}
+
+/// The commit at `root`, and whether the files differ from it. Outside git there is neither.
+pub fn describe(root: &Path) -> Result<Subject> {
+    if !git::governs(root)? {
+        return Ok(Subject::default());
+    }
+    let status = git::output(
+        git::command(root)
+            .args(["status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames"])
+            .args(["--untracked-files=normal", "--ignore-submodules=none", "--", "."]),
+    )?;
+    let commit = status.lines().find_map(|line| line.strip_prefix("# branch.oid "));
+    Ok(Subject {
+        commit: commit.filter(|commit| *commit != "(initial)").map(str::to_owned),
+        dirty: status.lines().any(|line| !line.starts_with('#')),
+        release: None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::scratch::Scratch;
+    use super::*;
+
+    #[test]
+    fn a_checkout_is_dirty_once_it_differs_from_its_commit() {
+        let repo = Scratch::repository();
+        assert_eq!(describe(repo.path()).unwrap(), Subject::default());
+        let commit = repo.write("a/file", "1").write("b/file", "1").commit();
+        let clean = Subject { commit: Some(commit), ..Subject::default() };
+        assert_eq!(describe(repo.path()).unwrap(), clean);
+        repo.write("a/untracked", "");
+        assert!(describe(repo.path()).unwrap().dirty);
+        assert_eq!(describe(&repo.join("b")).unwrap(), clean);
+    }
+
+    #[test]
+    fn describing_leaves_the_index_alone() {
+        let repo = Scratch::repository();
+        repo.write("file", "1").commit();
+        let index = std::fs::read(repo.join(".git/index")).unwrap();
+        repo.remove("file").write("file", "1");
+        assert!(!describe(repo.path()).unwrap().dirty);
+        assert_eq!(std::fs::read(repo.join(".git/index")).unwrap(), index);
+    }
+
+    #[test]
+    fn a_folder_that_its_repository_ignores_has_no_commit() {
+        let repo = Scratch::repository();
+        repo.write(".gitignore", "scratch\n").write("scratch/file", "").commit();
+        assert_eq!(describe(&repo.join("scratch")).unwrap(), Subject::default());
+    }
+
+    #[test]
+    fn a_checkout_must_be_a_folder() {
+        let folder = Scratch::folder();
+        folder.write("file", "");
+        for name in ["file", "missing"] {
+            assert!(find_checkout(Some(&folder.join(name))).unwrap_err().is::<Refusal>());
+        }
+        assert_eq!(find_checkout(Some(&folder.join("."))).unwrap(), folder.path());
+    }
+}
