@@ -1,0 +1,243 @@
+//! A build context from the checkout: the staged files less `.dockerignore`.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use globset::{GlobBuilder, GlobSet};
+
+use super::archive::{Archive, read_unchanged};
+use super::dockerignore::{Dockerignore, clean};
+use super::entry::{self, Kind, as_path};
+use super::snapshot::Snapshot;
+use crate::digest::Digest;
+use crate::error::Refusal;
+
+const LARGEST_DOCKERIGNORE: u64 = 1 << 20;
+const MOST_LINKS_FOLLOWED: usize = 40;
+
+pub struct BuildContext {
+    snapshot: Arc<Snapshot>,
+    /// The context's folder in the checkout: empty, or ending in a slash.
+    prefix: String,
+    members: Vec<Member>,
+    /// Its name in the tar, and its index in the snapshot.
+    dockerfile: (String, usize),
+}
+
+struct Member {
+    index: usize,
+    is_input: bool,
+}
+
+impl BuildContext {
+    /// `context` is a folder of the checkout; `dockerfile` and the `inputs` globs are relative to it.
+    pub fn of(snapshot: &Arc<Snapshot>, context: &str, dockerfile: &str, inputs: &[String]) -> Result<Self> {
+        let entries = &snapshot.entries;
+        let prefix = Some(clean(context)).filter(|it| !it.is_empty()).map_or(String::new(), |it| it + "/");
+        let name = clean(dockerfile);
+        if name.starts_with("../") {
+            let message = format!("the Dockerfile `{dockerfile}` is outside its context `{context}`");
+            bail!(Refusal::new(message).hint("set `context` to a folder that holds it"));
+        }
+        let Some(dockerfile) = find_file(snapshot, format!("{prefix}{name}"))? else {
+            let path = snapshot.disk.locate(format!("{prefix}{name}").as_bytes());
+            bail!(
+                Refusal::new(format!("{} is not among the checkout's files", path.display()))
+                    .hint("check `context` and `dockerfile` in image.yaml, and that git does not ignore it")
+            );
+        };
+
+        let dockerignore = read_dockerignore(snapshot, &prefix, &name)?;
+        let inputs = Inputs::new(inputs)?;
+        let mut chosen: Vec<_> = (entries.iter())
+            .map(|entry| {
+                entry.path.strip_prefix(prefix.as_bytes()).is_some_and(|it| !dockerignore.ignores(it))
+            })
+            .collect();
+        entry::choose_folders_above(entries, &mut chosen);
+        let members =
+            entries.iter().enumerate().filter(|(index, _)| chosen[*index]).filter_map(|(index, entry)| {
+                let path =
+                    entry.path.strip_prefix(prefix.as_bytes()).filter(|path| *path != name.as_bytes())?;
+                // Were folders inputs, a new folder of files that are not would change the digest.
+                Some(Member { index, is_input: !entry.is_folder() && inputs.cover(path) })
+            });
+        let members = members.collect();
+        Ok(Self { snapshot: Arc::clone(snapshot), prefix, members, dockerfile: (name, dockerfile) })
+    }
+
+    /// Of the Dockerfile and the inputs.
+    pub fn digest(&self) -> String {
+        let entries = &self.snapshot.entries;
+        let mut digest = Digest::new("context 1");
+        digest.add(&self.prefix).add(&self.dockerfile.0).add(entries[self.dockerfile.1].content.hash);
+        for member in self.members.iter().filter(|member| member.is_input) {
+            entries[member.index].add_to(&mut digest);
+        }
+        digest.finish()
+    }
+
+    pub fn dockerfile_text(&self) -> Result<String> {
+        let bytes = read_unchanged(&self.snapshot.disk, &self.snapshot.entries[self.dockerfile.1])?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// Fails, with the tar unfinished, if a file in the digest has since changed.
+    pub fn write_tar(&self, out: &mut dyn Write) -> Result<()> {
+        let Snapshot { disk, entries, .. } = &*self.snapshot;
+        let mut archive = Archive::new(out, 0, 0);
+        for Member { index, is_input } in &self.members {
+            let entry = &entries[*index];
+            let name = &entry.path[self.prefix.len()..];
+            if *is_input {
+                archive.add_unchanged(disk, name, entry)?;
+            } else {
+                archive.add(disk, name, entry)?;
+            }
+        }
+        archive.add_unchanged(disk, self.dockerfile.0.as_bytes(), &entries[self.dockerfile.1])?;
+        archive.finish()
+    }
+}
+
+/// The staged file at `path`, or the one that a link there leads to.
+fn find_file(snapshot: &Snapshot, mut path: String) -> Result<Option<usize>> {
+    for _ in 0..MOST_LINKS_FOLLOWED {
+        let Some(index) = entry::find(&snapshot.entries, path.as_bytes()) else { break };
+        let entry = &snapshot.entries[index];
+        match entry.content.kind {
+            Kind::File => return Ok(Some(index)),
+            Kind::Folder => break,
+            Kind::Link => {
+                let target = read_unchanged(&snapshot.disk, entry)?;
+                if target.starts_with(b"/") {
+                    break;
+                }
+                path = clean(&format!("{path}/../{}", String::from_utf8_lossy(&target)));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// The Dockerfile's own ignore file wins over the context's. As in Docker, it counts even if git ignores it.
+fn read_dockerignore(snapshot: &Snapshot, prefix: &str, dockerfile: &str) -> Result<Dockerignore> {
+    for name in [format!("{prefix}{dockerfile}.dockerignore"), format!("{prefix}.dockerignore")] {
+        let path = snapshot.disk.locate(name.as_bytes());
+        let Some(size) = path.metadata().ok().filter(|it| it.is_file()).map(|it| it.len()) else { continue };
+        if size > LARGEST_DOCKERIGNORE {
+            bail!(Refusal::new(format!("{name} is larger than 1 MiB")).hint("use fewer patterns"));
+        }
+        let bytes = std::fs::read(path).map_err(|error| snapshot.disk.unreadable(name.as_bytes(), error))?;
+        return Ok(Dockerignore::parse(&name, &String::from_utf8_lossy(&bytes))?);
+    }
+    Ok(Dockerignore::default())
+}
+
+/// An image's `inputs`. The last glob that matches a file, or a folder above it, decides.
+struct Inputs {
+    globs: GlobSet,
+    includes: Vec<bool>,
+}
+
+impl Inputs {
+    fn new(patterns: &[String]) -> Result<Self> {
+        let (mut globs, mut includes) = (GlobSet::builder(), Vec::new());
+        for pattern in patterns {
+            let negated = pattern.strip_prefix('!');
+            let glob = clean(negated.unwrap_or(pattern));
+            for glob in [clean(&format!("{glob}/**")), glob] {
+                globs.add(GlobBuilder::new(&glob).literal_separator(true).build().map_err(|error| {
+                    Refusal::new(format!("bad glob `{pattern}` in an image's `inputs`: {}", error.kind()))
+                        .hint("write it like `src/**` or `!**/*.md`")
+                })?);
+                includes.push(negated.is_none());
+            }
+        }
+        Ok(Self { globs: globs.build()?, includes })
+    }
+
+    fn cover(&self, path: &[u8]) -> bool {
+        match self.globs.matches(as_path(path)).last() {
+            Some(index) => self.includes[*index],
+            // A list that starts by leaving something out starts from everything.
+            None => self.includes.first() != Some(&true),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::stage::testing::{read_tar, scan};
+    use crate::subject::scratch::Scratch;
+
+    fn context(folder: &Scratch, context: &str, dockerfile: &str) -> Result<BuildContext> {
+        let inputs = ["**", "!docs", "!**/*.{test,spec}.c", "docs/api.md"].map(str::to_owned);
+        BuildContext::of(&scan(folder.path(), &[]), context, dockerfile, &inputs)
+    }
+
+    fn names(context: &BuildContext) -> Result<Vec<String>> {
+        let mut tar = Vec::new();
+        context.write_tar(&mut tar)?;
+        Ok(read_tar(&tar).into_iter().map(|(name, _)| name).collect())
+    }
+
+    #[test]
+    fn the_context_is_a_folder_less_its_dockerignore() {
+        let folder = Scratch::folder();
+        folder
+            .write("app/.dockerignore", "*\n!src/**/*.c\n")
+            .write("app/Dockerfile", "")
+            .write("app2/x.c", "");
+        folder.write("app/src/a/x.c", "").write("app/src/n.txt", "");
+        let sent = || names(&context(&folder, "./app/", "Dockerfile").unwrap()).unwrap();
+        assert_eq!(sent(), ["src", "src/a", "src/a/x.c", "Dockerfile"]);
+        folder.write("app/Dockerfile.dockerignore", "*\n");
+        assert_eq!(sent(), ["Dockerfile"]);
+    }
+
+    #[test]
+    fn only_the_dockerfile_and_the_inputs_change_the_digest() {
+        let folder = Scratch::folder();
+        folder.write("real", "1").link("Dockerfile", "real").write(".dockerignore", "real\nignored\n");
+        let digest = |folder| context(folder, ".", "Dockerfile").unwrap().digest();
+        let digests = [
+            digest(&folder),
+            digest(folder.write("real", "2")),
+            digest(folder.write("src/a.c", "")),
+            digest(folder.chmod("src/a.c", 0o700)),
+            digest(folder.write("docs/api.md", "")),
+        ];
+        assert_eq!(digests.iter().collect::<HashSet<_>>().len(), digests.len());
+        folder.write("ignored", "").write("docs/guide.md", "").write("new/a.test.c", "");
+        assert_eq!(digest(&folder), digests[4]);
+    }
+
+    #[test]
+    fn an_input_that_changes_after_the_scan_is_not_sent() {
+        for (path, is_sent) in [("docs/guide.md", true), ("a.c", false), ("Dockerfile", false)] {
+            let folder = Scratch::folder();
+            let context =
+                context(folder.write("Dockerfile", "1").write(path, "1"), ".", "Dockerfile").unwrap();
+            folder.write(path, "2");
+            assert_eq!(names(&context).is_ok(), is_sent, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_dockerfile_that_is_not_staged_is_refused() {
+        let folder = Scratch::folder();
+        folder.write(".gitignore", "ignored\n").write("app/ignored", "").write("outside", "");
+        folder.link("app/loop", "loop").link("app/absolute", folder.join("outside"));
+        for dockerfile in ["missing", "ignored", "../outside", "loop", "absolute", "."] {
+            assert!(
+                context(&folder, "app", dockerfile).is_err_and(|error| error.is::<Refusal>()),
+                "{dockerfile}"
+            );
+        }
+    }
+}

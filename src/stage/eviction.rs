@@ -1,0 +1,113 @@
+//! Bounds the disk space that stages take, by removing those that were used least recently.
+
+use std::collections::HashMap;
+use std::fs;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+
+use super::catalog::{Catalog, Listed};
+
+const FAMILIES_KEPT: usize = 16;
+/// In each family: enough for a few checkouts that are in use side by side.
+pub const BASES_KEPT: usize = 4;
+const DELTAS_KEPT: usize = 6;
+const UNUSED_KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
+/// No upload takes this long, so a temporary file of that age is a killed run's.
+const TEMPORARY_KEPT_FOR: Duration = Duration::from_secs(3600);
+
+pub async fn evict(catalog: &Catalog) -> Result<()> {
+    let mut stages = catalog.list().await?;
+    let now = SystemTime::now();
+    for key in surplus(&stages, now) {
+        let is_needed = stages.iter().any(|stage| stage.parent.as_ref() == Some(&key));
+        if !is_needed && catalog.remove(&key).await? {
+            stages.retain(|stage| stage.key != key);
+        }
+    }
+    // A record without an image here may be of another engine's, so only age tells that it is dead.
+    for file in fs::read_dir(catalog.folder()?)?.flatten() {
+        let is_temporary = file.file_name().as_encoded_bytes().starts_with(b".");
+        let kept_for = if is_temporary { TEMPORARY_KEPT_FOR } else { UNUSED_KEPT_FOR };
+        if file.metadata().and_then(|it| it.modified()).is_ok_and(|time| time + kept_for < now)
+            && !stages.iter().any(|stage| *stage.key == file.file_name())
+        {
+            let _ = fs::remove_file(file.path()).or_else(|_| fs::remove_dir_all(file.path()));
+        }
+    }
+    Ok(())
+}
+
+/// The keys to remove, each before the stage below it. `stages` has the most recently used first.
+fn surplus(stages: &[Listed], now: SystemTime) -> Vec<String> {
+    let by_key: HashMap<_, _> = stages.iter().map(|stage| (&stage.key, stage)).collect();
+    // A stage, and then those below it: using one uses them all.
+    let stack = |stage| {
+        std::iter::successors(Some(stage), |stage: &&Listed| by_key.get(stage.parent.as_ref()?).copied())
+            .take(3)
+    };
+    let mut kept: HashMap<&String, Vec<&Listed>> = HashMap::new();
+    for stage in stages {
+        let is_wanted = !stage.is_orphan && stage.last_used + UNUSED_KEPT_FOR >= now;
+        if !is_wanted || (kept.len() == FAMILIES_KEPT && !kept.contains_key(&stage.family)) {
+            continue;
+        }
+        let family = kept.entry(&stage.family).or_default();
+        let mut wider = family.clone();
+        wider.extend(stack(stage).filter(|layer| !family.iter().any(|kept| kept.key == layer.key)));
+        let bases = wider.iter().filter(|layer| layer.parent.is_none()).count();
+        if bases <= BASES_KEPT && wider.len() - bases <= DELTAS_KEPT {
+            *family = wider;
+        }
+    }
+    let mut surplus: Vec<_> =
+        stages.iter().filter(|stage| !kept.values().flatten().any(|kept| kept.key == stage.key)).collect();
+    surplus.sort_by_key(|stage| std::cmp::Reverse(stack(stage).count()));
+    surplus.into_iter().map(|stage| stage.key.clone()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW: SystemTime = SystemTime::UNIX_EPOCH;
+
+    fn stage(family: impl ToString, key: impl ToString, parent: Option<&str>) -> Listed {
+        let (key, family, parent) = (key.to_string(), family.to_string(), parent.map(str::to_owned));
+        Listed { key, family, parent, last_used: NOW, is_orphan: false }
+    }
+
+    #[test]
+    fn the_oldest_deltas_go_and_their_base_stays() {
+        let mut stages: Vec<_> = (0..DELTAS_KEPT + 2).map(|key| stage("f", key, Some("base"))).collect();
+        stages.push(Listed { last_used: NOW - 2 * UNUSED_KEPT_FOR, ..stage("f", "base", None) });
+        assert_eq!(surplus(&stages, NOW), [DELTAS_KEPT.to_string(), (DELTAS_KEPT + 1).to_string()]);
+    }
+
+    #[test]
+    fn an_old_base_goes_after_the_layers_on_it() {
+        let mut stages: Vec<_> = (0..BASES_KEPT).map(|key| stage("f", key, None)).collect();
+        stages.extend([
+            stage("f", "old", None),
+            stage("f", "delta", Some("old")),
+            stage("f", "git", Some("delta")),
+        ]);
+        assert_eq!(surplus(&stages, NOW), ["git", "delta", "old"]);
+    }
+
+    #[test]
+    fn only_the_latest_families_stay() {
+        let stages: Vec<_> = (0..=FAMILIES_KEPT).map(|key| stage(key, key, None)).collect();
+        assert_eq!(surplus(&stages, NOW), [FAMILIES_KEPT.to_string()]);
+    }
+
+    #[test]
+    fn orphans_and_the_long_unused_go_even_when_there_is_room() {
+        let stages = [
+            stage("a", "fresh", None),
+            Listed { is_orphan: true, ..stage("b", "orphan", None) },
+            Listed { last_used: NOW - 2 * UNUSED_KEPT_FOR, ..stage("c", "unused", None) },
+        ];
+        assert_eq!(surplus(&stages, NOW), ["orphan", "unused"]);
+    }
+}

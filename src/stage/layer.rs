@@ -1,0 +1,249 @@
+//! What a stage's layer holds: every file, or the difference from a base stage.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use anyhow::Result;
+
+use super::archive::{Archive, archived_size};
+use super::entry::{self, Content, Entry, Kind};
+use super::manifest::Manifest;
+use super::snapshot::{Snapshot, WHITEOUT};
+use crate::engine::Owner;
+
+const CHECKOUT: &[u8] = b"checkout";
+
+/// A delta this small is sent in about the time it takes to ask for it.
+const SMALL_DELTA: u64 = 4 << 20;
+
+pub struct Layer {
+    is_base: bool,
+    /// For each of the snapshot's entries.
+    sends: Vec<bool>,
+    deletes: Vec<Box<[u8]>>,
+    /// About the size of its tar.
+    pub size: u64,
+}
+
+/// By index, the entries that were no longer as scanned, and what was sent in their place, if anything.
+#[derive(Default)]
+pub struct Drift(BTreeMap<usize, Option<Content>>);
+
+impl Layer {
+    pub fn base(entries: &[Entry]) -> Self {
+        let size = entries.iter().map(archived_size).sum();
+        Self { is_base: true, sends: vec![true; entries.len()], deletes: Vec::new(), size }
+    }
+
+    pub fn delta(base: &Manifest, entries: &[Entry]) -> Self {
+        let (mut sends, mut deletes) = (vec![true; entries.len()], Vec::new());
+        let mut changed_folders = Vec::new();
+        let mut index = 0;
+        for (path, content, _) in base.entries() {
+            index += entries[index..].iter().take_while(|entry| *entry.path < *path).count();
+            if let Some(entry) = entries.get(index).filter(|entry| *entry.path == *path) {
+                sends[index] = entry.content != content;
+                continue;
+            }
+            // Where the folder is gone too, or is now a file, that one change takes all below it along.
+            let (folder, _) = entry::split(path);
+            let remaining = entry::find(entries, folder).filter(|found| entries[*found].is_folder());
+            if folder.is_empty() || remaining.is_some() {
+                deletes.push(Box::from(path));
+                changed_folders.extend(remaining);
+            }
+        }
+        changed_folders.into_iter().for_each(|folder| sends[folder] = true);
+        // A folder that the tar leaves out may become root's.
+        entry::choose_folders_above(entries, &mut sends);
+        let sent = entries.iter().zip(&sends).filter(|(_, sends)| **sends);
+        let size = sent.map(|(entry, _)| archived_size(entry)).sum::<u64>() + 512 * deletes.len() as u64;
+        Self { is_base: false, sends, deletes, size }
+    }
+
+    /// Every later edit sends a delta again, so past some size a new base is cheaper.
+    pub fn is_better_than(&self, base: &Self) -> bool {
+        self.size <= (base.size / 10).max(SMALL_DELTA).min(base.size / 2)
+    }
+
+    /// Sends the files as they are now, which may be long after the scan if an image had to be built.
+    pub fn write_tar(&self, snapshot: &Snapshot, owner: Owner, out: &mut dyn Write) -> Result<Drift> {
+        let mut archive = Archive::new(out, owner.uid.into(), owner.gid.into());
+        if self.is_base {
+            // The engine replaces a folder with a file, and so drops what the image itself has there.
+            archive.add_empty(CHECKOUT, Kind::File, 0o644)?;
+        }
+        archive.add_empty(CHECKOUT, Kind::Folder, 0o755)?;
+
+        let mut drift = Drift::default();
+        for (index, entry) in snapshot.entries.iter().enumerate().filter(|(index, _)| self.sends[*index]) {
+            let sent = archive.add(&snapshot.disk, &in_checkout(&entry.path), entry)?;
+            if sent != Some(entry.content) {
+                drift.0.insert(index, sent);
+            }
+        }
+        let vanished = drift.0.iter().filter(|(_, sent)| sent.is_none() && !self.is_base);
+        for path in self.deletes.iter().chain(vanished.map(|(index, _)| &snapshot.entries[*index].path)) {
+            let path = in_checkout(path);
+            let (folder, name) = entry::split(&path);
+            archive.add_empty(&[folder, b"/", WHITEOUT, name].concat(), Kind::File, 0o644)?;
+        }
+        archive.finish()?;
+        Ok(drift)
+    }
+}
+
+pub fn in_checkout(path: &[u8]) -> Vec<u8> {
+    [CHECKOUT, b"/", path].concat()
+}
+
+impl Drift {
+    pub fn first<'a>(&self, scanned: &'a [Entry]) -> Option<&'a Entry> {
+        self.0.keys().next().map(|index| &scanned[*index])
+    }
+
+    /// What the stage really holds.
+    pub fn apply<'a>(&'a self, scanned: &'a [Entry]) -> impl Iterator<Item = Entry> + 'a {
+        scanned.iter().enumerate().filter_map(|(index, entry)| {
+            let content = self.0.get(&index).copied().unwrap_or(Some(entry.content))?;
+            Some(Entry { content, ..entry.clone() })
+        })
+    }
+
+    pub fn digest(&self, snapshot: &Snapshot) -> String {
+        if self.0.is_empty() {
+            snapshot.digest.clone()
+        } else {
+            entry::tree_digest(self.apply(&snapshot.entries))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::stage::testing::{any_edits, apply, lay_over, read_tar, scan, seeded};
+    use crate::subject::scratch::Scratch;
+
+    const OWNER: Owner = Owner { uid: 1000, gid: 4_000_000_000 };
+
+    fn tar_of(layer: &Layer, snapshot: &Snapshot) -> (Vec<u8>, Drift) {
+        let mut tar = Vec::new();
+        let drift = layer.write_tar(snapshot, OWNER, &mut tar).unwrap();
+        (tar, drift)
+    }
+
+    fn base_tar(snapshot: &Snapshot) -> Vec<u8> {
+        tar_of(&Layer::base(&snapshot.entries), snapshot).0
+    }
+
+    fn delta(base: &Snapshot, next: &Snapshot) -> Layer {
+        let folder = Scratch::folder();
+        Manifest::write(&folder.join("manifest"), &base.entries).unwrap();
+        Layer::delta(&Manifest::read(&folder.join("manifest")).unwrap(), &next.entries)
+    }
+
+    #[test]
+    fn long_names_odd_targets_modes_and_the_owner_are_kept() {
+        let (folder, long) = (Scratch::folder(), "n".repeat(200));
+        folder.write(&long, vec![7; 5 << 20]).chmod(&long, 0o4751);
+        folder.link("long", format!("{long}//./x")).link("odd", "a//./b/");
+        let tar = read_tar(&base_tar(&scan(folder.path(), &[])));
+        assert!(tar.iter().all(|(_, unpacked)| unpacked.owner == (1000, 4_000_000_000)));
+        let tar = BTreeMap::from_iter(tar);
+        let file = &tar[&format!("checkout/{long}")];
+        assert_eq!((file.mode, file.bytes.len()), (0o751, 5 << 20));
+        assert_eq!(tar["checkout/long"].bytes, format!("{long}//./x").as_bytes());
+        assert_eq!(tar["checkout/odd"].bytes, b"a//./b/");
+    }
+
+    #[test]
+    fn a_delta_holds_only_the_changes_and_their_folders() {
+        let folder = Scratch::folder();
+        for path in ["a/b/edited", "a/b/same", "c/deleted", "c/same", "gone/x/y", "same/same"] {
+            folder.write(path, "1");
+        }
+        let base = scan(folder.path(), &[]);
+        let next = scan(folder.write("a/b/edited", "2").remove("c/deleted").remove("gone").path(), &[]);
+        let names = read_tar(&tar_of(&delta(&base, &next), &next).0).into_iter().map(|(name, _)| name);
+        let expected = ["", "/a", "/a/b", "/a/b/edited", "/c", "/c/.wh.deleted", "/.wh.gone"];
+        assert_eq!(Vec::from_iter(names), expected.map(|name| format!("checkout{name}")));
+    }
+
+    #[test]
+    fn a_delta_that_has_grown_gives_way_to_a_new_base() {
+        let of = |mebibytes: u64| Layer { size: mebibytes << 20, ..Layer::base(&[]) };
+        for (fits, too_large, base) in [(1, 2, 2), (4, 5, 20), (13, 14, 130)] {
+            assert!(of(fits).is_better_than(&of(base)) && !of(too_large).is_better_than(&of(base)));
+        }
+    }
+
+    #[test]
+    fn a_large_file_that_shrinks_while_it_is_sent_fails_the_layer() {
+        struct Truncating<'a>(&'a Scratch, usize);
+        impl Write for Truncating<'_> {
+            fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+                self.1 += bytes.len();
+                if self.1 > 1 << 20 {
+                    self.0.write("large", "");
+                }
+                Ok(bytes.len())
+            }
+            fn flush(&mut self) -> std::io::Result<()> {
+                Ok(())
+            }
+        }
+        let folder = Scratch::folder();
+        let snapshot = scan(folder.write("large", vec![0; 5 << 20]).path(), &[]);
+        let written = Layer::base(&snapshot.entries).write_tar(&snapshot, OWNER, &mut Truncating(&folder, 0));
+        assert!(written.is_err_and(|error| error.to_string().contains("changed while it was being sent")));
+    }
+
+    proptest! {
+        #![proptest_config(seeded(100))]
+
+        #[test]
+        fn a_base_and_its_delta_hold_what_a_new_base_would(first in any_edits(), second in any_edits()) {
+            let (folder, mut layered, mut direct) = (Scratch::folder(), BTreeMap::new(), BTreeMap::new());
+            apply(&folder, &first);
+            let base = scan(folder.path(), &[]);
+            lay_over(&mut layered, &base_tar(&base));
+            apply(&folder, &second);
+            let next = scan(folder.path(), &[]);
+            lay_over(&mut layered, &tar_of(&delta(&base, &next), &next).0);
+            lay_over(&mut direct, &base_tar(&next));
+            prop_assert_eq!(layered, direct);
+        }
+
+        #[test]
+        fn the_digest_is_of_what_was_sent_though_files_change_after_the_scan(
+            first in any_edits(),
+            second in any_edits(),
+            late in any_edits(),
+        ) {
+            let (folder, mut layered) = (Scratch::folder(), BTreeMap::new());
+            apply(&folder, &first);
+            let base = scan(folder.path(), &[]);
+            lay_over(&mut layered, &base_tar(&base));
+            apply(&folder, &second);
+            let next = scan(folder.path(), &[]);
+            apply(&folder, &late);
+            let (tar, drift) = tar_of(&delta(&base, &next), &next);
+            lay_over(&mut layered, &tar);
+
+            let held = layered.iter().filter_map(|(name, unpacked)| {
+                let hash = entry::short_hash(blake3::hash(&unpacked.bytes));
+                let (kind, hash) = match unpacked.kind {
+                    tar::EntryType::Directory => (Kind::Folder, [0; 16]),
+                    tar::EntryType::Symlink => (Kind::Link, hash),
+                    _ => (Kind::File, hash),
+                };
+                let content = Content { kind, mode: unpacked.mode as u16, size: 0, hash };
+                Some(Entry { path: name.strip_prefix("checkout/")?.as_bytes().into(), content, ..Entry::default() })
+            });
+            prop_assert_eq!(drift.digest(&next), entry::tree_digest(held));
+        }
+    }
+}

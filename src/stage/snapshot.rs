@@ -1,0 +1,258 @@
+//! The checkout's files, with their hashes, at one moment.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Result, bail};
+
+use super::disk::Disk;
+use super::entry::{self, Entry, Kind};
+use super::listing::Listing;
+use super::stat_cache::StatCache;
+use crate::error::Refusal;
+
+/// In an image layer, a name that starts so deletes the file that it names.
+pub(super) const WHITEOUT: &[u8] = b".wh.";
+
+pub struct Snapshot {
+    pub(super) disk: Disk,
+    pub(super) entries: Vec<Entry>,
+    pub(super) digest: String,
+    pub(super) scan_time: Duration,
+}
+
+impl Snapshot {
+    /// Reads only the files that the stat cache, in the folder `cache`, cannot vouch for.
+    pub fn scan(root: &Path, excludes: &[String], cache: &Path) -> Result<Self> {
+        let (started, cache) = (Instant::now(), StatCache::new(cache, root, SystemTime::now()));
+        Self::of(root, Listing::of_checkout(root, excludes)?, Some(&cache), started)
+    }
+
+    /// Takes every file, whatever the ignore files say.
+    pub fn scan_exported(root: &Path, cache: &Path) -> Result<Self> {
+        let (started, cache) = (Instant::now(), StatCache::new(cache, root, SystemTime::now()));
+        Self::of(root, Listing::of_everything(root)?, Some(&cache), started)
+    }
+
+    pub(super) fn of(
+        root: &Path,
+        listing: Listing,
+        cache: Option<&StatCache>,
+        started: Instant,
+    ) -> Result<Self> {
+        let disk = Disk::open(root)?;
+        let mut entries = stat_listing(&disk, listing)?;
+        refuse_whiteouts(&disk, &entries)?;
+
+        let mut unknown = match cache {
+            Some(cache) => cache.recall(&mut entries),
+            None => entries.iter_mut().filter(|entry| !entry.is_folder()).collect(),
+        };
+        let cache = cache.filter(|cache| unknown.iter().any(|entry| cache.can_remember(entry)));
+        in_parallel(&mut unknown, |batch| {
+            let mut buffer = vec![0; 1 << 16];
+            batch.iter_mut().try_for_each(|entry| hash(&disk, entry, &mut buffer))
+        })?;
+        entries.retain(|entry| !entry.path.is_empty());
+        if let Some(Err(error)) = cache.map(|cache| cache.save(&entries)) {
+            tracing::warn!("cannot save the stat cache: {error}");
+        }
+        Ok(Self { disk, digest: entry::tree_digest(&entries), entries, scan_time: started.elapsed() })
+    }
+
+    /// How many files and links there are.
+    pub fn files(&self) -> u64 {
+        self.entries.iter().filter(|entry| !entry.is_folder()).count() as u64
+    }
+}
+
+/// The listed paths that are on disk, and the folders above them.
+fn stat_listing(disk: &Disk, Listing { mut files, folders }: Listing) -> Result<Vec<Entry>> {
+    files.sort();
+    files.dedup();
+    let mut entries: Vec<_> = files.into_iter().map(|path| Entry { path, ..Entry::default() }).collect();
+    in_parallel(&mut entries, |batch| {
+        for entry in batch {
+            match disk.stat(&entry.path)?.filter(|(content, _)| content.kind != Kind::Folder) {
+                Some(found) => (entry.content, entry.stamp) = found,
+                None => leave_out(entry),
+            }
+        }
+        Ok(())
+    })?;
+
+    let mut needed: BTreeSet<&[u8]> = folders.iter().map(|folder| &**folder).collect();
+    let mut previous: &[u8] = &[];
+    for path in entries.iter().map(|entry| &entry.path).chain(&folders) {
+        if std::mem::replace(&mut previous, entry::split(path).0) != previous {
+            needed.extend(entry::folders_above(path));
+        }
+    }
+    let (mut above, mut not_folders) = (Vec::new(), BTreeSet::<Box<[u8]>>::new());
+    for path in needed {
+        match disk.stat(path)?.filter(|(content, _)| content.kind == Kind::Folder) {
+            Some((content, stamp)) => above.push(Entry { path: path.into(), content, stamp }),
+            None => _ = not_folders.insert(path.into()),
+        }
+    }
+
+    entries.reserve_exact(above.len());
+    entries.append(&mut above);
+    // Where a link has replaced a tracked folder, git still lists the paths that now lead through it.
+    let is_blocked = |path: &[u8]| {
+        !not_folders.is_empty() && entry::folders_above(path).any(|folder| not_folders.contains(folder))
+    };
+    entries.retain(|entry| !entry.path.is_empty() && !is_blocked(&entry.path));
+    entries.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(entries)
+}
+
+fn leave_out(entry: &mut Entry) {
+    entry.path = Box::default();
+}
+
+fn refuse_whiteouts(disk: &Disk, entries: &[Entry]) -> Result<()> {
+    if let Some(entry) = entries.iter().find(|entry| entry::split(&entry.path).1.starts_with(WHITEOUT)) {
+        let path = disk.locate(&entry.path);
+        bail!(
+            Refusal::new(format!(
+                "cannot stage {path:?}: in an image, a name that starts with `.wh.` deletes a file"
+            ))
+            .hint("rename it, or list it in .gitignore if it is untracked")
+        );
+    }
+    Ok(())
+}
+
+/// The stamp stays the one from before the read, so a write during it shows in the next scan.
+fn hash(disk: &Disk, entry: &mut Entry, buffer: &mut [u8]) -> Result<()> {
+    let Some(mut reading) = disk.read(&entry.path, entry.content.kind)? else {
+        leave_out(entry);
+        return Ok(());
+    };
+    while reading.read(buffer).map_err(|error| disk.unreadable(&entry.path, error))? > 0 {}
+    entry.content = reading.content();
+    Ok(())
+}
+
+fn in_parallel<T: Send>(items: &mut [T], work: impl Fn(&mut [T]) -> Result<()> + Sync) -> Result<()> {
+    const BATCH: usize = 256;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = cores.min(8).min(items.len().div_ceil(BATCH));
+    let batches = Mutex::new(items.chunks_mut(BATCH));
+    let next = || batches.lock().expect("taking a batch cannot panic").next();
+    let drain = || std::iter::from_fn(next).try_for_each(&work);
+    std::thread::scope(|scope| {
+        let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(drain)).collect();
+        drain()?;
+        helpers.into_iter().try_for_each(|helper| helper.join().expect("a scan thread panicked"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+    use std::fs::File;
+
+    use super::*;
+    use crate::stage::testing::{files, scan};
+    use crate::subject::scratch::Scratch;
+
+    #[test]
+    fn each_kind_of_change_gives_a_new_digest_and_a_new_time_does_not() {
+        let folder = Scratch::folder();
+        let digest = |folder: &Scratch| scan(folder.path(), &[]).digest.clone();
+        let digests = [
+            digest(&folder),
+            digest(folder.write("dir/a", "1").chmod("dir/a", 0o644).chmod("dir", 0o755)),
+            digest(folder.write("dir/a", "2")),
+            digest(folder.chmod("dir/a", 0o777)),
+            digest(folder.chmod("dir", 0o700)),
+            digest(folder.remove("dir/a").link("dir/a", "2")),
+            digest(folder.remove("dir/a").link("dir/a", "3")),
+            digest(folder.remove("dir/a").link("dir/b", "3")),
+        ];
+        assert_eq!(digests.iter().collect::<HashSet<_>>().len(), digests.len());
+        assert_eq!(digest(folder.remove("dir/b").link("dir/b", "3")), digests[7]);
+    }
+
+    #[test]
+    fn a_write_that_keeps_the_size_and_the_time_is_seen_through_the_cache() {
+        let (folder, cache) = (Scratch::folder(), Scratch::folder());
+        let scan_long_after = || {
+            let cache =
+                StatCache::new(cache.path(), folder.path(), SystemTime::now() + Duration::from_secs(60));
+            let listing = Listing::of_everything(folder.path()).unwrap();
+            Snapshot::of(folder.path(), listing, Some(&cache), Instant::now()).unwrap()
+        };
+        let write = |text| {
+            let file = File::open(folder.write("file", text).join("file")).unwrap();
+            file.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        };
+        write("1");
+        let before = scan_long_after();
+        assert_eq!(scan_long_after().digest, before.digest);
+        while scan(folder.path(), &[]).entries[0].stamp == before.entries[0].stamp {
+            write("2");
+        }
+        assert_ne!(scan_long_after().digest, before.digest);
+    }
+
+    #[test]
+    fn a_link_in_place_of_a_tracked_folder_is_not_followed() {
+        let (repo, outside) = (Scratch::repository(), Scratch::folder());
+        repo.write("dir/deep/file", "").commit();
+        repo.remove("dir").link("dir", outside.write("deep/file", "private").path());
+        let snapshot = scan(repo.path(), &[]);
+        assert_eq!((snapshot.entries.len(), snapshot.entries[0].content.kind), (1, Kind::Link));
+    }
+
+    #[test]
+    fn deleted_files_their_folders_and_sockets_are_left_out() {
+        let repo = Scratch::repository();
+        repo.write("dir/deleted", "").write("socket", "").commit();
+        repo.remove("dir/deleted").remove("socket");
+        std::os::unix::net::UnixListener::bind(repo.join("socket")).unwrap();
+        assert_eq!(scan(repo.path(), &[]).entries, []);
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_name_need_not_be_text() {
+        let repo = Scratch::repository();
+        repo.write(entry::as_path(b"\xff/tracked\n\t\""), "").commit();
+        repo.write(entry::as_path(b"\xfe"), "");
+        assert_eq!(files(&scan(repo.path(), &[])), [r"\xfe", r#"\xff/tracked\n\t\""#]);
+    }
+
+    #[test]
+    fn every_file_of_many_is_hashed() {
+        let folder = Scratch::folder();
+        (0..1000).for_each(|number| _ = folder.write(number.to_string(), number.to_string()));
+        let snapshot = scan(folder.path(), &[]);
+        assert_eq!(snapshot.files(), 1000);
+        assert!(
+            snapshot.entries.iter().all(|it| it.content.hash == entry::short_hash(blake3::hash(&it.path)))
+        );
+    }
+
+    #[test]
+    fn a_whiteout_name_is_refused() {
+        for path in ["dir/.wh.file", ".wh.dir/file"] {
+            let folder = Scratch::folder();
+            let scanned = Snapshot::scan(folder.write(path, "").path(), &[], Scratch::folder().path());
+            assert!(scanned.is_err_and(|error| error.is::<Refusal>() && error.to_string().contains(".wh.")));
+        }
+    }
+
+    #[test]
+    fn an_export_is_staged_whole() {
+        let folder = Scratch::folder();
+        folder.write(".gitignore", "*\n").write("file", "");
+        let snapshot = Snapshot::scan_exported(folder.path(), Scratch::folder().path()).unwrap();
+        assert_eq!(files(&snapshot), [".gitignore", "file"]);
+    }
+}

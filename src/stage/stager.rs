@@ -1,0 +1,246 @@
+//! Finds or makes the image in which a job finds the checkout.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow};
+use tokio::sync::{OnceCell, oneshot};
+use tokio::task::spawn_blocking;
+
+use super::catalog::{Catalog, Family, REPOSITORY};
+use super::eviction::{self, BASES_KEPT};
+use super::layer::{Drift, Layer};
+use super::manifest::Manifest;
+use super::repository;
+use super::snapshot::Snapshot;
+use crate::engine::{Container, Engine, ImageDetails, Owner};
+use crate::event::{Event, Sender, StageInfo};
+use crate::state::{Lock, State};
+
+const PROGRESS_EVERY: u64 = 2 << 20;
+
+/// A failure is kept too, or each waiting job would repeat the upload.
+type Outcome = OnceCell<Result<Stage, String>>;
+
+pub struct Stager {
+    catalog: Catalog,
+    snapshot: Arc<Snapshot>,
+    events: Sender,
+    /// By key.
+    stages: Mutex<HashMap<String, Arc<Outcome>>>,
+    holds: Mutex<Vec<Lock>>,
+    has_uploaded: AtomicBool,
+    has_reported_scan: AtomicBool,
+}
+
+#[derive(Clone)]
+struct Stage {
+    image: String,
+    key: String,
+    drift: Arc<Drift>,
+    bytes_sent: u64,
+}
+
+/// A container that has been given a layer's files.
+struct Upload<T> {
+    container: Container,
+    bytes_sent: u64,
+    written: T,
+}
+
+impl Stager {
+    pub fn new(engine: Engine, snapshot: Arc<Snapshot>, state: State, events: Sender) -> Self {
+        Self {
+            catalog: Catalog { engine, state },
+            snapshot,
+            events,
+            stages: Mutex::default(),
+            holds: Mutex::default(),
+            has_uploaded: AtomicBool::new(false),
+            has_reported_scan: AtomicBool::new(false),
+        }
+    }
+
+    /// The id of `base` with the checkout in it, which is safe from eviction while this stager lives.
+    pub async fn image_for(&self, base: &ImageDetails, owner: Owner, git: bool) -> Result<String> {
+        let family = Family::new(&self.catalog.engine.identity().owner, &base.id, owner);
+        let key = family.key(&self.snapshot.digest, false);
+        let files = self.once(&family, &key, self.add_files(&family)).await?;
+        if !git {
+            return Ok(files.image);
+        }
+        let key = family.key(&files.drift.digest(&self.snapshot), true);
+        Ok(self.once(&family, &key, self.add_repository(&family, &key, &files)).await?.image)
+    }
+
+    /// Only an upload takes up space, so a run without one asks the engine nothing.
+    pub async fn evict(&self) {
+        if self.has_uploaded.load(Ordering::Relaxed)
+            && let Err(error) = eviction::evict(&self.catalog).await
+        {
+            self.events.notice(format!("cannot remove old stages: {error:#}"));
+        }
+    }
+
+    /// Runs `make` only if no job, in this process or another, has made the stage.
+    async fn once(
+        &self,
+        family: &Family,
+        key: &str,
+        make: impl Future<Output = Result<Stage>>,
+    ) -> Result<Stage> {
+        let cell =
+            Arc::clone(self.stages.lock().expect("no holder panics").entry(key.to_owned()).or_default());
+        let find_or_make = async {
+            let started = Instant::now();
+            self.hold(key).await?;
+            let stage = match self.find(key).await? {
+                Some(stage) => stage,
+                None => {
+                    // By family, so that whoever comes second can put a delta on the first one's base.
+                    let _turn = self.catalog.state.lock(&format!("stage family {}", family.id)).await?;
+                    match self.find(key).await? {
+                        Some(stage) => stage,
+                        None => make.await?,
+                    }
+                }
+            };
+            self.catalog.mark_used(&stage.key)?;
+            self.report(&stage, started);
+            anyhow::Ok(stage)
+        };
+        let stage = cell.get_or_init(|| async { find_or_make.await.map_err(|error| format!("{error:#}")) });
+        stage.await.clone().map_err(|cause| anyhow!("cannot stage the checkout: {cause}"))
+    }
+
+    async fn find(&self, key: &str) -> Result<Option<Stage>> {
+        let image = self.catalog.image_id(key).await?;
+        Ok(image.map(|image| Stage { image, key: key.to_owned(), drift: Arc::default(), bytes_sent: 0 }))
+    }
+
+    async fn hold(&self, key: &str) -> Result<()> {
+        let hold = self.catalog.hold(key).await?;
+        self.holds.lock().expect("no holder panics").push(hold);
+        Ok(())
+    }
+
+    fn report(&self, stage: &Stage, started: Instant) {
+        let mut time = started.elapsed();
+        if !self.has_reported_scan.swap(true, Ordering::Relaxed) {
+            time += self.snapshot.scan_time;
+        }
+        let (files, seconds) = (self.snapshot.files(), time.as_secs_f64());
+        self.events.send(Event::StageReady(StageInfo { files, bytes_sent: stage.bytes_sent, seconds }));
+    }
+
+    async fn add_files(&self, family: &Family) -> Result<Stage> {
+        let (layer, parent) = self.choose_layer(family).await?;
+        let below = parent.as_ref().map_or(&family.image, |parent| &parent.image);
+        let (snapshot, owner) = (Arc::clone(&self.snapshot), family.owner);
+        let Upload { container, bytes_sent, written: drift } =
+            self.upload(below, layer.size, move |out| layer.write_tar(&snapshot, owner, out)).await?;
+
+        // The tag comes from the bytes that were sent, not from those that were scanned.
+        let (key, drift) = (family.key(&drift.digest(&self.snapshot), false), Arc::new(drift));
+        if let Some(entry) = drift.first(&self.snapshot.entries) {
+            let path = self.snapshot.disk.locate(&entry.path);
+            self.events.notice(format!("{path:?} changed after the run began, and is staged as it is now"));
+            self.hold(&key).await?;
+            if let Some(stage) = self.find(&key).await? {
+                return Ok(Stage { drift, bytes_sent, ..stage });
+            }
+        }
+        if parent.is_none() {
+            let path = self.catalog.record(&key)?;
+            Manifest::write(&path, drift.apply(&self.snapshot.entries))
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        let labels = self.catalog.labels(family, &key, parent.as_ref().map(|parent| parent.key.as_str()));
+        Ok(Stage { image: container.commit(REPOSITORY, &key, labels).await?, key, drift, bytes_sent })
+    }
+
+    /// The smallest delta and its base, or else a new base.
+    async fn choose_layer(&self, family: &Family) -> Result<(Layer, Option<Stage>)> {
+        let entries = &self.snapshot.entries;
+        let whole = Layer::base(entries);
+        let stages = self.catalog.list().await?;
+        let bases = stages.iter().filter(|stage| stage.family == family.id && stage.parent.is_none());
+        let mut deltas = Vec::new();
+        for base in bases.take(BASES_KEPT) {
+            if let Some(manifest) = Manifest::read(&self.catalog.record(&base.key)?) {
+                deltas.push((Layer::delta(&manifest, entries), &base.key));
+            }
+        }
+        let smallest = deltas.into_iter().min_by_key(|(delta, _)| delta.size);
+        if let Some((delta, key)) = smallest.filter(|(delta, _)| delta.is_better_than(&whole)) {
+            self.hold(key).await?;
+            if let Some(base) = self.find(key).await? {
+                return Ok((delta, Some(base)));
+            }
+        }
+        Ok((whole, None))
+    }
+
+    async fn add_repository(&self, family: &Family, key: &str, files: &Stage) -> Result<Stage> {
+        let git_dir = tempfile::tempdir_in(self.catalog.folder()?)?;
+        let (snapshot, drift) = (Arc::clone(&self.snapshot), Arc::clone(&files.drift));
+        let (built, _git_dir) = spawn_blocking(move || {
+            (repository::build(&snapshot.disk, drift.apply(&snapshot.entries), git_dir.path()), git_dir)
+        })
+        .await?;
+        let (built, owner) = (built.context("cannot make the repository for `git: true`")?, family.owner);
+        let size = Layer::base(&built.entries).size;
+        let Upload { container, bytes_sent, .. } =
+            self.upload(&files.image, size, move |out| repository::write_tar(&built, owner, out)).await?;
+        let image =
+            container.commit(REPOSITORY, key, self.catalog.labels(family, key, Some(&files.key))).await?;
+        Ok(Stage { image, key: key.to_owned(), drift: Arc::default(), bytes_sent })
+    }
+
+    async fn upload<T: Send + 'static>(
+        &self,
+        image: &str,
+        bytes_total: u64,
+        write: impl FnOnce(&mut dyn Write) -> Result<T> + Send + 'static,
+    ) -> Result<Upload<T>> {
+        self.has_uploaded.store(true, Ordering::Relaxed);
+        let container = self.catalog.engine.create_scratch(image, Vec::new()).await?;
+        let (events, (done, outcome)) = (self.events.clone(), oneshot::channel());
+        let write = move |out: &mut dyn Write| {
+            let mut out = Progress { out, events, bytes_sent: 0, bytes_total };
+            let written = write(&mut out)?;
+            let _ = done.send((out.bytes_sent, written));
+            Ok(())
+        };
+        container.upload(write).await?;
+        let (bytes_sent, written) = outcome.await.context("the engine stopped reading the files")?;
+        Ok(Upload { container, bytes_sent, written })
+    }
+}
+
+struct Progress<'a> {
+    out: &'a mut dyn Write,
+    events: Sender,
+    bytes_sent: u64,
+    bytes_total: u64,
+}
+
+impl Write for Progress<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.out.write(bytes)?;
+        let bytes_sent = self.bytes_sent + count as u64;
+        if bytes_sent / PROGRESS_EVERY > self.bytes_sent / PROGRESS_EVERY {
+            self.events
+                .send(Event::StageProgress { bytes_sent, bytes_total: self.bytes_total.max(bytes_sent) });
+        }
+        self.bytes_sent = bytes_sent;
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
