@@ -1,8 +1,8 @@
-//! The error for a mistake of the user's, which starts nothing and exits 2.
+//! The two errors that carry more than a message.
 
 use std::fmt;
 
-/// Bad arguments or a bad pack: the place and the cause, then the fix.
+/// Bad arguments or a bad pack, which start nothing and exit 2: the place and the cause, then the fix.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Refusal {
     pub message: String,
@@ -49,3 +49,30 @@ impl fmt::Display for Refusal {
 }
 
 impl std::error::Error for Refusal {}
+
+/// Why a job could not be run, with the evidence. Jobs that share an image share its setback.
+#[derive(Debug, Clone, Default)]
+pub struct Setback {
+    pub reason: String,
+    /// The last lines of the build or service at fault.
+    pub tail: Vec<String>,
+    /// Its whole log, relative to the run's folder.
+    pub log: Option<String>,
+}
+
+impl Setback {
+    pub fn of(error: anyhow::Error) -> Self {
+        (error.downcast()).unwrap_or_else(|error| Self {
+            reason: format!("{error:#}").replace("\nhint: ", "; "),
+            ..Default::default()
+        })
+    }
+}
+
+impl fmt::Display for Setback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.reason)
+    }
+}
+
+impl std::error::Error for Setback {}

@@ -1,6 +1,10 @@
 //! What happens in a run. `events.jsonl` holds these, and every report derives from them.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
 
 /// The version of `events.jsonl` and `summary.json`.
 pub const FORMAT: u32 = 1;
@@ -233,22 +237,51 @@ impl CancelCause {
 
 /// Where the steps of a run send their events. They never print.
 #[derive(Clone)]
-pub struct Sender(tokio::sync::mpsc::UnboundedSender<Event>);
+pub struct Sender {
+    channel: mpsc::UnboundedSender<Event>,
+    backlog: Arc<AtomicUsize>,
+}
 
-pub type Receiver = tokio::sync::mpsc::UnboundedReceiver<Event>;
+pub struct Receiver {
+    channel: mpsc::UnboundedReceiver<Event>,
+    backlog: Arc<AtomicUsize>,
+}
 
 pub fn channel() -> (Sender, Receiver) {
-    let (sender, receiver) = tokio::sync::mpsc::unbounded_channel();
-    (Sender(sender), receiver)
+    let (sender, receiver) = mpsc::unbounded_channel();
+    let backlog = Arc::<AtomicUsize>::default();
+    (Sender { channel: sender, backlog: backlog.clone() }, Receiver { channel: receiver, backlog })
 }
 
 impl Sender {
     pub fn send(&self, event: Event) {
+        self.backlog.fetch_add(1, Ordering::Relaxed);
         // The receiver goes only when the run is over.
-        let _ = self.0.send(event);
+        let _ = self.channel.send(event);
     }
 
     pub fn notice(&self, message: impl Into<String>) {
         self.send(Event::Notice { message: message.into() });
+    }
+
+    /// Holds back a job that prints faster than the terminal shows it, so that memory stays bounded.
+    pub async fn let_reporter_catch_up(&self) {
+        while self.backlog.load(Ordering::Relaxed) > 500 && !self.channel.is_closed() {
+            tokio::time::sleep(std::time::Duration::from_millis(2)).await;
+        }
+    }
+}
+
+impl Receiver {
+    pub async fn next(&mut self) -> Option<Event> {
+        self.channel.recv().await.inspect(|_| self.count_one())
+    }
+
+    pub fn try_next(&mut self) -> Option<Event> {
+        self.channel.try_recv().ok().inspect(|_| self.count_one())
+    }
+
+    fn count_one(&self) {
+        self.backlog.fetch_sub(1, Ordering::Relaxed);
     }
 }

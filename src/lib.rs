@@ -2,6 +2,7 @@
 
 mod auth;
 mod digest;
+mod engine;
 mod error;
 mod event;
 mod exit;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::digest::Digest;
+use crate::digest::{Digest, random_hex};
 
 #[derive(Debug, Clone)]
 pub struct State {
@@ -85,8 +85,59 @@ impl State {
     }
 }
 
+/// A run's claim to be alive, and a private folder for what must not outlast it.
+pub struct LiveRun {
+    pub id: String,
+    folder: PathBuf,
+    _lock: Lock,
+}
+
+impl State {
+    pub fn begin_run(&self) -> Result<LiveRun> {
+        let id = random_hex(5);
+        let folder = self.folder("live")?.join(&id);
+        // Locked under a name that sweeps pass over, so that none finds it unlocked.
+        let unnamed = self.folder(&format!("live/.{id}"))?;
+        let lock = Lock::try_exclusive(&unnamed.join("lock"))?.context("a new run's lock is taken")?;
+        fs::rename(&unnamed, &folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        Ok(LiveRun { id, folder, _lock: lock })
+    }
+
+    pub fn is_live(&self, run: &str) -> bool {
+        File::open(self.root.join("live").join(run).join("lock"))
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// Removes the private folders of dead runs, login snapshots and all.
+    pub fn sweep(&self) -> Result<()> {
+        for entry in fs::read_dir(self.folder("live")?)?.flatten() {
+            let run = entry.file_name().to_string_lossy().into_owned();
+            let age = entry.metadata().and_then(|folder| folder.modified()).map(|time| time.elapsed());
+            let being_born = run.starts_with('.') && !matches!(age, Ok(Ok(age)) if age.as_secs() > 60);
+            if !being_born && !self.is_live(&run) {
+                // Another sweep may be at it too.
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl LiveRun {
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+}
+
+impl Drop for LiveRun {
+    fn drop(&mut self) {
+        // What cannot go now goes with the next sweep.
+        let _ = fs::remove_dir_all(&self.folder);
+    }
+}
+
 impl Lock {
-    pub fn try_exclusive(path: &Path) -> Result<Option<Self>> {
+    fn try_exclusive(path: &Path) -> Result<Option<Self>> {
         let file = open_lock_file(path)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Self { _file: file })),

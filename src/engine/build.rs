@@ -1,0 +1,82 @@
+//! Builds an image with BuildKit, or with the classic builder on an engine that has no other.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io::Write;
+
+use anyhow::Result;
+use bollard::models::{BuildInfo, BuildInfoAux};
+use bollard::query_parameters::{BuildImageOptions, BuilderVersion};
+use futures::TryStreamExt;
+
+use super::archive::{first_cause, produce};
+use super::{Doing, Engine, Labels, registry};
+use crate::digest::random_hex;
+
+pub struct BuildSpec {
+    pub tag: String,
+    /// Its path in the context.
+    pub dockerfile: String,
+    /// Searched for the registries whose logins the build needs.
+    pub dockerfile_text: String,
+    pub target: Option<String>,
+    pub args: BTreeMap<String, String>,
+    pub labels: Labels,
+    pub network: Option<String>,
+    pub without_cache: bool,
+}
+
+impl Engine {
+    /// `write_context` writes the context as a tar; `output` gets the build's output as it comes.
+    pub async fn build(
+        &self,
+        spec: BuildSpec,
+        write_context: impl FnOnce(&mut dyn Write) -> Result<()> + Send + 'static,
+        mut output: impl FnMut(&[u8]),
+    ) -> Result<()> {
+        let mentions = spec.args.values().fold(spec.dockerfile_text, |text, value| text + "\n" + value);
+        let logins = registry::logins_mentioned(self.endpoint(), mentions).await?;
+        let buildkit = self.facts().buildkit;
+        let options = BuildImageOptions {
+            t: Some(spec.tag),
+            dockerfile: spec.dockerfile,
+            target: spec.target.unwrap_or_default(),
+            buildargs: Some(spec.args.into_iter().collect()),
+            labels: Some(spec.labels),
+            networkmode: spec.network,
+            nocache: spec.without_cache,
+            platform: self.identity().platform.clone(),
+            rm: true,
+            forcerm: true,
+            version: if buildkit { BuilderVersion::BuilderBuildKit } else { BuilderVersion::BuilderV1 },
+            session: buildkit.then(|| random_hex(16)),
+            ..Default::default()
+        };
+        let (context, writer) = produce(write_context);
+        let docker = self.patient_docker();
+        let mut announced = HashSet::new();
+        let steps = docker.build_image(options, Some(logins), Some(bollard::body_try_stream(context)));
+        let built = steps
+            .try_for_each(|step| {
+                narrate(step, &mut announced, &mut output);
+                std::future::ready(Ok(()))
+            })
+            .await;
+        first_cause(writer, built.doing("build")).await
+    }
+}
+
+fn narrate(step: BuildInfo, announced: &mut HashSet<String>, output: &mut impl FnMut(&[u8])) {
+    if let Some(text) = step.stream {
+        output(text.as_bytes());
+    }
+    let Some(BuildInfoAux::BuildKit(status)) = step.aux else { return };
+    for vertex in status.vertexes {
+        if (vertex.started.is_some() || vertex.cached) && announced.insert(vertex.digest) {
+            let cached = if vertex.cached { " (cached)" } else { "" };
+            output(format!("=> {}{cached}\n", vertex.name).as_bytes());
+        }
+    }
+    for log in status.logs {
+        output(&log.msg);
+    }
+}

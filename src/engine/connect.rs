@@ -1,0 +1,141 @@
+//! Connects to an endpoint, agrees on an API version, and learns what the engine is.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use bollard::errors::Error as ApiError;
+use bollard::models::{SystemInfo, SystemVersion};
+use bollard::{API_DEFAULT_VERSION, Docker};
+
+use super::{Connection, Endpoint, Engine, Identity, Unreachable, cause_of};
+
+type ApiVersion = (usize, usize);
+
+const OLDEST_API: ApiVersion = (1, 41);
+const NEWEST_API: ApiVersion = (API_DEFAULT_VERSION.major_version, API_DEFAULT_VERSION.minor_version);
+/// Creating or removing a container can queue behind many others on a loaded engine.
+const REQUEST_SECONDS: u64 = 600;
+const GREETING_PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone)]
+pub struct Facts {
+    /// Such as `Docker 20.10.24`.
+    pub product: String,
+    pub api: String,
+    /// Such as `linux/amd64`.
+    pub platform: String,
+    pub cpus: usize,
+    pub memory: u64,
+    pub buildkit: bool,
+    /// A bind mount of a private folder of the host may work.
+    pub may_bind_host: bool,
+    pub data_folder: Option<String>,
+}
+
+impl Engine {
+    pub async fn connect(endpoint: Endpoint, identity: Identity) -> Result<Self> {
+        let greeting = tokio::time::timeout(GREETING_PATIENCE, greet(&endpoint)).await;
+        let (docker, facts) =
+            greeting.unwrap_or_else(|_| Err(unreachable(&endpoint, "it does not answer")))?;
+        Ok(Self(Arc::new(Connection {
+            docker,
+            endpoint,
+            facts,
+            identity,
+            chores: Default::default(),
+            failed_removals: Default::default(),
+            names_given: Default::default(),
+        })))
+    }
+}
+
+async fn greet(endpoint: &Endpoint) -> Result<(Docker, Facts), Unreachable> {
+    let failed = |error: ApiError| unreachable(endpoint, &cause_of(error));
+    let docker = open(endpoint).map_err(failed)?;
+    let version = docker.version().await.map_err(failed)?;
+    let api = negotiate(&version).map_err(Unreachable)?;
+    let docker = pin_version(docker, api);
+    let info = docker.info().await.map_err(failed)?;
+    Ok((docker, facts(endpoint, api, version, info)))
+}
+
+fn open(endpoint: &Endpoint) -> Result<Docker, ApiError> {
+    let (host, version) = (endpoint.host.as_str(), API_DEFAULT_VERSION);
+    match (host.split_once("://"), &endpoint.certificates) {
+        (Some(("unix", _)), _) => Docker::connect_with_unix(host, REQUEST_SECONDS, version),
+        (Some(("ssh", _)), _) => Docker::connect_with_ssh(host, REQUEST_SECONDS, version, None),
+        (Some(("tcp", _)), Some(folder)) => {
+            let [key, cert, ca] = ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
+            Docker::connect_with_ssl(host, &key, &cert, &ca, REQUEST_SECONDS, version)
+        }
+        (Some(("tcp", _)), None) => Docker::connect_with_http(host, REQUEST_SECONDS, version),
+        _ => Err(ApiError::UnsupportedURISchemeError { uri: host.to_owned() }),
+    }
+}
+
+fn negotiate(version: &SystemVersion) -> Result<ApiVersion, String> {
+    let parse = |text: &Option<String>| {
+        let (major, minor) = text.as_deref()?.split_once('.')?;
+        Some((major.parse().ok()?, minor.parse().ok()?))
+    };
+    let newest: ApiVersion = parse(&version.api_version).ok_or("the engine names no API version")?;
+    let oldest = parse(&version.min_api_version).unwrap_or((1, 0));
+    let agreed = newest.min(NEWEST_API);
+    if agreed >= oldest.max(OLDEST_API) {
+        return Ok(agreed);
+    }
+    let [from, to, our_from, our_to] = [oldest, newest, OLDEST_API, NEWEST_API].map(spelled);
+    let older = if newest < OLDEST_API { "the engine" } else { "ocdock" };
+    Err(format!(
+        "the engine speaks API {from} to {to}, and ocdock {our_from} to {our_to}\nhint: update {older}"
+    ))
+}
+
+fn spelled((major, minor): ApiVersion) -> String {
+    format!("{major}.{minor}")
+}
+
+/// bollard 0.21 leaves the version out of its paths, which means "your newest" to an engine.
+fn pin_version(docker: Docker, api: ApiVersion) -> Docker {
+    docker.with_request_modifier(move |mut request| {
+        let uri = request.uri();
+        if let (Some(scheme), Some(authority), Some(path)) =
+            (uri.scheme(), uri.authority(), uri.path_and_query())
+            && let Ok(pinned) = format!("{scheme}://{authority}/v{}{path}", spelled(api)).parse()
+        {
+            *request.uri_mut() = pinned;
+        }
+        request
+    })
+}
+
+fn facts(endpoint: &Endpoint, api: ApiVersion, version: SystemVersion, info: SystemInfo) -> Facts {
+    let podman = version.components.iter().flatten().any(|component| component.name.contains("Podman"));
+    let confined = (info.security_options.iter().flatten())
+        .any(|option| option.contains("selinux") || option.contains("userns"));
+    Facts {
+        product: format!(
+            "{} {}",
+            if podman { "Podman" } else { "Docker" },
+            version.version.unwrap_or_default()
+        ),
+        api: spelled(api),
+        platform: format!("{}/{}", version.os.unwrap_or_default(), version.arch.unwrap_or_default()),
+        cpus: info.ncpu.unwrap_or(1).max(1) as usize,
+        memory: info.mem_total.unwrap_or(0).max(0) as u64,
+        buildkit: !podman,
+        // Elsewhere than on Linux the engine is in a VM, which may show its own folder instead of ours.
+        may_bind_host: endpoint.is_local() && cfg!(target_os = "linux") && !confined,
+        data_folder: info.docker_root_dir,
+    }
+}
+
+fn unreachable(endpoint: &Endpoint, cause: &str) -> Unreachable {
+    let hint = if cause.contains("ermission denied") {
+        "add your user to the `docker` group, or use a rootless engine"
+    } else {
+        "start Docker, or name another engine with DOCKER_HOST or --context"
+    };
+    Unreachable(format!("cannot reach the engine at {}: {cause}\nhint: {hint}", endpoint.host))
+}

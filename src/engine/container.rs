@@ -1,0 +1,265 @@
+//! A container's life. Dropping the handle removes it.
+
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use bollard::container::LogOutput;
+use bollard::errors::Error as ApiError;
+use bollard::models::{self, ContainerCreateBody, EndpointSettings, HealthConfig, HostConfig};
+use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions};
+use bytes::Bytes;
+use futures::stream::{BoxStream, Stream, StreamExt};
+use tokio::io::AsyncWrite;
+
+use super::{Doing, Engine, Labels, Network, status_of};
+
+#[derive(Clone, Default)]
+pub struct ContainerSpec {
+    /// Goes into the container's name.
+    pub purpose: String,
+    pub image: String,
+    pub user: Option<String>,
+    /// Replaces the image's entrypoint and command.
+    pub command: Vec<String>,
+    pub network: Attachment,
+    pub mounts: Vec<Mount>,
+    pub memory: Option<u64>,
+    pub cpus: Option<f64>,
+    pub labels: Labels,
+}
+
+#[derive(Clone, Default)]
+pub enum Attachment {
+    #[default]
+    None,
+    EngineDefault,
+    Private {
+        network: Arc<Network>,
+        alias: String,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub struct Mount {
+    pub source: MountSource,
+    pub target: String,
+    pub read_only: bool,
+}
+
+#[derive(Debug, Clone)]
+pub enum MountSource {
+    HostFolder(PathBuf),
+    Volume(String),
+    /// If the volume is empty, the engine first copies the image's folder into it.
+    VolumeFilledFromImage(String),
+}
+
+pub struct Container {
+    pub(super) engine: Engine,
+    pub(super) id: String,
+    /// What the engine said it would not honour, such as a memory limit.
+    pub warnings: Vec<String>,
+    /// A network can go only after its containers.
+    network: Attachment,
+    removed_on_drop: bool,
+}
+
+/// A process's input and output.
+pub struct Stdio {
+    pub input: Pin<Box<dyn AsyncWrite + Send>>,
+    pub output: BoxStream<'static, Result<Chunk>>,
+}
+
+pub struct Chunk {
+    pub bytes: Bytes,
+    pub is_stderr: bool,
+}
+
+impl Stdio {
+    pub(super) fn new(
+        input: Pin<Box<dyn AsyncWrite + Send>>,
+        output: impl Stream<Item = Result<LogOutput, ApiError>> + Send + 'static,
+    ) -> Self {
+        let output = output.map(|frame| {
+            let frame = frame.doing("read the output")?;
+            Ok(Chunk { is_stderr: matches!(frame, LogOutput::StdErr { .. }), bytes: frame.into_bytes() })
+        });
+        Self { input, output: output.boxed() }
+    }
+}
+
+impl Engine {
+    pub async fn create(&self, spec: ContainerSpec) -> Result<Container> {
+        let engine = self.clone();
+        self.uninterrupted(async move {
+            let options = CreateContainerOptions {
+                name: Some(engine.unique_name(&spec.purpose)),
+                platform: engine.identity().platform.clone(),
+            };
+            let body = create_body(&spec, engine.run_labels());
+            let created =
+                engine.docker().create_container(Some(options), body).await.doing("create a container")?;
+            let (id, warnings) = (created.id, created.warnings);
+            Ok(Container { engine, id, warnings, network: spec.network, removed_on_drop: true })
+        })
+        .await
+    }
+
+    /// A container that is never started: a way to read an image's files, or to add a layer to it.
+    pub async fn create_scratch(&self, image: &str, mounts: Vec<Mount>) -> Result<Container> {
+        let (purpose, command) = ("scratch".to_owned(), vec!["sh".to_owned()]);
+        self.create(ContainerSpec { purpose, image: image.to_owned(), command, mounts, ..Default::default() })
+            .await
+    }
+
+    /// A handle on a container that another run made. Dropping it removes nothing.
+    pub fn existing(&self, id: &str) -> Container {
+        let (engine, id) = (self.clone(), id.to_owned());
+        Container { engine, id, warnings: Vec::new(), network: Attachment::None, removed_on_drop: false }
+    }
+
+    pub(super) async fn remove_container(&self, id: &str) -> Result<()> {
+        let options = RemoveContainerOptions { v: true, force: true, link: false };
+        let mut tries_left = 50;
+        loop {
+            match self.docker().remove_container(id, Some(options.clone())).await {
+                // Someone else is removing it; wait until it is gone.
+                Err(error) if status_of(&error) == Some(409) && tries_left > 0 => tries_left -= 1,
+                result => return result.found("remove a container").map(drop),
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+}
+
+impl Container {
+    /// Starts it. The engine keeps no log, so the output exists only in the stream returned.
+    pub async fn start(&self) -> Result<Stdio> {
+        let docker = self.engine.docker();
+        let options = AttachContainerOptions {
+            stream: true,
+            stdin: true,
+            stdout: true,
+            stderr: true,
+            ..Default::default()
+        };
+        let attached =
+            docker.attach_container(&self.id, Some(options)).await.doing("attach to a container")?;
+        docker.start_container(&self.id, None).await.doing("start a container")?;
+        Ok(Stdio::new(attached.input, attached.output))
+    }
+
+    /// Waits for it to stop, and returns its exit code.
+    pub async fn wait(&self) -> Result<i64> {
+        let docker = self.engine.patient_docker();
+        match docker.wait_container(&self.id, None).next().await.context("the engine gave no exit code")? {
+            Err(ApiError::DockerContainerWaitError { code, .. }) => Ok(code),
+            answer => match answer.found("wait for a container")? {
+                Some(exit) => Ok(exit.status_code),
+                None => bail!("the container was removed from outside ocdock"),
+            },
+        }
+    }
+
+    /// Ends it and keeps its files.
+    pub async fn kill(&self) -> Result<()> {
+        // It may have stopped already, which engines report in different ways; the wait is what counts.
+        let _ = self.engine.docker().kill_container(&self.id, None).await;
+        self.wait().await.map(drop)
+    }
+
+    /// Whether the kernel killed one of its processes for want of memory; known once it has stopped.
+    pub async fn ran_out_of_memory(&self) -> Result<bool> {
+        let details = self.engine.docker().inspect_container(&self.id, None).await;
+        match details.found("inspect a container")?.and_then(|details| details.state) {
+            Some(state) if state.dead != Some(true) && !is_being_removed(&state) => {
+                Ok(state.oom_killed == Some(true))
+            }
+            _ => bail!("the container was removed from outside ocdock"),
+        }
+    }
+
+    /// Leaves it on the engine for a later sweep.
+    pub fn keep(&mut self) {
+        self.removed_on_drop = false;
+    }
+}
+
+impl Drop for Container {
+    fn drop(&mut self) {
+        if self.removed_on_drop {
+            let (engine, id) = (self.engine.clone(), std::mem::take(&mut self.id));
+            let network = std::mem::take(&mut self.network);
+            self.engine.remove_later(async move {
+                let removed = engine.remove_container(&id).await;
+                drop(network);
+                removed
+            });
+        }
+    }
+}
+
+fn is_being_removed(state: &models::ContainerState) -> bool {
+    state.status == Some(models::ContainerStateStatusEnum::REMOVING)
+}
+
+fn create_body(spec: &ContainerSpec, mut labels: Labels) -> ContainerCreateBody {
+    labels.extend(spec.labels.clone());
+    let (network_mode, networking_config) = match &spec.network {
+        Attachment::None => (Some("none".to_owned()), None),
+        Attachment::EngineDefault => (None, None),
+        Attachment::Private { network, alias } => {
+            let endpoint = EndpointSettings { aliases: Some(vec![alias.clone()]), ..Default::default() };
+            let endpoints_config = Some([(network.name.clone(), endpoint)].into());
+            (Some(network.name.clone()), Some(models::NetworkingConfig { endpoints_config }))
+        }
+    };
+    let memory = spec.memory.map(|bytes| bytes as i64);
+    ContainerCreateBody {
+        image: Some(spec.image.clone()),
+        user: spec.user.clone(),
+        entrypoint: Some(spec.command.clone()),
+        labels: Some(labels),
+        // The input ends when ocdock does, however that happens: the container's cue to stop.
+        open_stdin: Some(true),
+        stdin_once: Some(true),
+        attach_stdin: Some(true),
+        healthcheck: Some(HealthConfig { test: Some(vec!["NONE".to_owned()]), ..Default::default() }),
+        networking_config,
+        host_config: Some(HostConfig {
+            network_mode,
+            mounts: Some(spec.mounts.iter().map(api_mount).collect()),
+            // Any other driver would keep unmasked output on the engine's disk.
+            log_config: Some(models::HostConfigLogConfig { typ: Some("none".to_owned()), config: None }),
+            memory,
+            // Without this, swap would double the limit.
+            memory_swap: memory,
+            nano_cpus: spec.cpus.map(|cpus| (cpus * 1e9) as i64),
+            ..Default::default()
+        }),
+        ..Default::default()
+    }
+}
+
+fn api_mount(mount: &Mount) -> models::Mount {
+    let volume = |name: &String, fill: bool| {
+        let options = models::MountVolumeOptions { no_copy: Some(!fill), ..Default::default() };
+        (models::MountType::VOLUME, name.clone(), Some(options))
+    };
+    let (typ, source, volume_options) = match &mount.source {
+        MountSource::HostFolder(path) => (models::MountType::BIND, path.display().to_string(), None),
+        MountSource::Volume(name) => volume(name, false),
+        MountSource::VolumeFilledFromImage(name) => volume(name, true),
+    };
+    models::Mount {
+        typ: Some(typ),
+        source: Some(source),
+        target: Some(mount.target.clone()),
+        read_only: Some(mount.read_only),
+        volume_options,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,126 @@
+//! Looking up, pulling, committing and removing images.
+
+use anyhow::Result;
+use bollard::models::ContainerConfig;
+use bollard::query_parameters::{
+    CommitContainerOptions, CreateImageOptions, ListImagesOptions, RemoveImageOptions,
+};
+use futures::TryStreamExt;
+
+use super::{Container, Doing, Engine, Labels, label_filter, registry, status_of};
+
+#[derive(Debug, Clone, Default)]
+pub struct ImageDetails {
+    pub id: String,
+    /// Such as `linux/amd64`.
+    pub platform: String,
+    pub user: String,
+    pub workdir: String,
+    /// `HOME`, if the image sets it.
+    pub home: Option<String>,
+    /// The entrypoint followed by the command.
+    pub default_command: Vec<String>,
+    pub labels: Labels,
+}
+
+#[derive(Debug, Clone)]
+pub struct ImageListing {
+    pub id: String,
+    pub parent: String,
+    pub tags: Vec<String>,
+    /// Seconds since 1970.
+    pub created: i64,
+    pub labels: Labels,
+}
+
+impl Engine {
+    pub async fn image(&self, reference: &str) -> Result<Option<ImageDetails>> {
+        let found = self.docker().inspect_image(reference).await.found(&format!("look up {reference}"))?;
+        Ok(found.map(|image| {
+            let config = image.config.unwrap_or_default();
+            ImageDetails {
+                id: image.id.unwrap_or_default(),
+                platform: format!(
+                    "{}/{}",
+                    image.os.unwrap_or_default(),
+                    image.architecture.unwrap_or_default()
+                ),
+                user: config.user.unwrap_or_default(),
+                workdir: config.working_dir.unwrap_or_default(),
+                home: config
+                    .env
+                    .iter()
+                    .flatten()
+                    .find_map(|pair| Some(pair.strip_prefix("HOME=")?.to_owned())),
+                default_command: config.entrypoint.into_iter().chain(config.cmd).flatten().collect(),
+                labels: config.labels.unwrap_or_default(),
+            }
+        }))
+    }
+
+    /// The images that have each of `labels` (`key` or `key=value`), newest first.
+    pub async fn images(&self, labels: &[String]) -> Result<Vec<ImageListing>> {
+        let options = ListImagesOptions { all: true, filters: label_filter(labels), ..Default::default() };
+        let listed = self.docker().list_images(Some(options)).await.doing("list images")?;
+        let mut images: Vec<_> = (listed.into_iter())
+            .map(|image| ImageListing {
+                id: image.id,
+                parent: image.parent_id,
+                tags: (image.repo_tags.into_iter())
+                    .filter(|tag| !tag.starts_with("<none>"))
+                    // Podman puts a host in front of local names.
+                    .map(|tag| {
+                        tag.trim_start_matches("localhost/").trim_start_matches("docker.io/").to_owned()
+                    })
+                    .collect(),
+                created: image.created,
+                labels: image.labels,
+            })
+            .collect();
+        images.sort_by_key(|image| std::cmp::Reverse(image.created));
+        Ok(images)
+    }
+
+    /// Removes a tag or id. False if a container or another image still needs it.
+    pub async fn remove_image(&self, reference: &str) -> Result<bool> {
+        match self.docker().remove_image(reference, None::<RemoveImageOptions>, None).await {
+            Err(error) if status_of(&error) == Some(409) => Ok(false),
+            result => result.found(&format!("remove {reference}")).map(|_| true),
+        }
+    }
+
+    pub async fn pull(&self, reference: &str, mut progress: impl FnMut(String)) -> Result<()> {
+        let credentials = registry::login_for(self.endpoint(), reference).await?;
+        // Without a tag, the engine would pull every tag.
+        let has_version = reference.rsplit('/').next().is_some_and(|name| name.contains([':', '@']));
+        let options = CreateImageOptions {
+            from_image: Some(reference.to_owned()),
+            tag: (!has_version).then(|| "latest".to_owned()),
+            platform: self.identity().platform.clone(),
+            ..Default::default()
+        };
+        let mut steps = self.docker().create_image(Some(options), None, credentials);
+        while let Some(step) = steps.try_next().await.doing(&format!("pull {reference}"))? {
+            let done = step.progress_detail.and_then(|detail| Some((detail.current?, detail.total?)));
+            let percent = done.map(|(current, total)| format!("{}%", current * 100 / total.max(1)));
+            progress([step.id, step.status, percent].into_iter().flatten().collect::<Vec<_>>().join(" "));
+        }
+        Ok(())
+    }
+}
+
+impl Container {
+    /// Makes the image `repository:tag` of its files. `labels` should start from `Engine::cache_labels`,
+    /// which blanks the run that the image would otherwise inherit.
+    pub async fn commit(&self, repository: &str, tag: &str, labels: Labels) -> Result<String> {
+        let options = CommitContainerOptions {
+            container: Some(self.id.clone()),
+            repo: Some(repository.to_owned()),
+            tag: Some(tag.to_owned()),
+            pause: false,
+            ..Default::default()
+        };
+        let config = ContainerConfig { labels: Some(labels), ..Default::default() };
+        Ok(self.engine.patient_docker().commit_container(options, config).await.doing("save a layer")?.id)
+    }
+}
