@@ -10,5 +10,6 @@ mod mask;
 mod pack;
 mod plan;
 mod report;
+mod stage;
 mod state;
 mod subject;
