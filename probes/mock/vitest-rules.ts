@@ -5,6 +5,8 @@ const read = (path: string) => ({ names: ["read"], args: JSON.stringify({ path }
 
 export const vitestRules: Rule[] = [
   { pattern: /Reply with the (?:single )?word ok\b/i, reply: () => "ok" },
+  { pattern: /Reply with exactly OK\./, reply: () => "OK" },
+  { pattern: /LIVE_LABEL=(\w+)/, reply: ([label = ""]) => label },
   { pattern: /Now reply with exactly: still ok/i, reply: () => "still ok" },
   {
     pattern: /Call the tool `noop`/,

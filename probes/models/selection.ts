@@ -1,0 +1,83 @@
+// Which models a lane's variables ask for.
+import { isMock, listEnv, numberEnv } from "../lib/env.ts";
+import { MOCKED_PROVIDERS } from "./mocked.ts";
+
+export type Selection = {
+  /** Each `provider/model` or bare model id; none means `modern`. */
+  named: string[];
+  /** None means all. */
+  providers: string[];
+  /** 0 means no limit. */
+  max: number;
+};
+
+// These lanes call provider APIs. As in OpenClaw's own tests, a CLI's name stands for its provider.
+const PROVIDERS_OF_CLI: Record<string, string[]> = {
+  "claude-cli": ["anthropic"],
+  "codex-cli": ["openai", "openai-codex"],
+  "google-gemini-cli": ["google"],
+};
+
+// The families' oldest versions that count as modern.
+const MODERN_FROM = { claude: "4.6", gemini: "3", gpt: "5.2" };
+const SPECIAL_PURPOSE = /haiku|audio|image|realtime|research|embed|tts|live|-pro$|oss/;
+
+/** `prefix` is OPENCLAW_LIVE or OPENCLAW_LIVE_GATEWAY. */
+export function readSelection(prefix: string): Selection {
+  const providers = listEnv(`${prefix}_PROVIDERS`).filter((name) => name !== "all");
+  return {
+    named: listEnv(`${prefix}_MODELS`).filter((name) => name !== "modern" && name !== "all"),
+    providers: providers.length === 0 && isMock ? MOCKED_PROVIDERS : providers,
+    max: numberEnv(`${prefix}_MAX_MODELS`, 0),
+  };
+}
+
+export function splitRef(ref: string): { provider: string; id: string } {
+  const slash = ref.indexOf("/");
+  return { provider: ref.slice(0, Math.max(slash, 0)), id: ref.slice(slash + 1) };
+}
+
+export function apiProviders(name: string): string[] {
+  return [...(PROVIDERS_OF_CLI[name] ?? []), name];
+}
+
+export function isCli(provider: string): boolean {
+  return provider in PROVIDERS_OF_CLI;
+}
+
+/** Whether `ref` is the model that the user's `name` means. */
+export function isMeantBy(name: string, ref: string): boolean {
+  const wanted = splitRef(name.toLowerCase());
+  const { provider, id } = splitRef(ref.toLowerCase());
+  return wanted.id === id && (!wanted.provider || apiProviders(wanted.provider).includes(provider));
+}
+
+export function allowsProvider({ providers }: Selection, provider: string): boolean {
+  return providers.length === 0 || providers.flatMap(apiProviders).includes(provider);
+}
+
+/** Current chat models, newest first, the providers taking turns so that a cap leaves none out. */
+export function modern(refs: string[]): string[] {
+  const current = refs.filter(isModern).sort((a, b) => compareVersions(versionOf(b), versionOf(a)));
+  const byProvider = [...Map.groupBy(current, (ref) => splitRef(ref).provider).values()];
+  return byProvider
+    .flatMap((group) => group.map((ref, turn) => ({ ref, turn })))
+    .sort((a, b) => a.turn - b.turn)
+    .map(({ ref }) => ref);
+}
+
+function isModern(ref: string): boolean {
+  const { id } = splitRef(ref);
+  const oldest = Object.entries(MODERN_FROM).find(([family]) => id.includes(family))?.[1] ?? "";
+  return !SPECIAL_PURPOSE.test(id) && compareVersions(versionOf(ref), oldest) >= 0;
+}
+
+/** `4.6` for claude-sonnet-4-6, and `4` for claude-opus-4-20250514, whose tail is a date. */
+function versionOf(ref: string): string {
+  const version = splitRef(ref).id.match(/\d+(?:[.-]\d\b)?/)?.[0] ?? "";
+  return version.replace("-", ".");
+}
+
+function compareVersions(a: string, b: string): number {
+  return a.localeCompare(b, "en", { numeric: true });
+}

@@ -1,0 +1,17 @@
+description: A gateway in one container accepts the right token from another, and refuses a wrong one
+extends: _probe
+checkout: false
+network: none
+random: [OPENCLAW_GATEWAY_TOKEN]
+env:
+  GATEWAY_URL: ws://gateway:18789
+services:
+  gateway:
+    image: live
+    user: node
+    files: [probes]
+    tools: { /ocdock/node_modules: probe-deps }
+    command: node /ocdock/probes/gateway-network/gateway.ts
+    ready: { tcp: 18789, timeout: 5m }
+run: node /ocdock/probes/gateway-network/client.ts
+timeout: 10m
