@@ -5,6 +5,7 @@ import { existsSync, mkdirSync, mkdtempSync, readdirSync, symlinkSync } from "no
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
+import { inheritedEnv } from "./env.ts";
 import type { Env } from "./openclaw.ts";
 import { APP } from "./version.ts";
 
@@ -27,7 +28,7 @@ export function prepareCheckout({ dist = true } = {}): Env {
   const bin = mkdtempSync(join(tmpdir(), "bin-"));
   symlinkSync(PNPM, join(bin, "pnpm"));
   const env: Env = {
-    ...process.env,
+    ...inheritedEnv(),
     ...PNPM_AS_IS,
     PATH: `${bin}:${process.env.PATH}`,
     // Vitest would keep this cache beside the image's dependencies, which are root's.

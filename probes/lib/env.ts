@@ -30,3 +30,10 @@ export function flagEnv(name: string, fallback: boolean): boolean {
   if (["0", "false", "no", "off"].includes(value)) return false;
   throw new Error(`${name} is "${value}"; set it to 1 or 0`);
 }
+
+/** The variables for OpenClaw. It takes any `MATRIX_*` one as a wish for its Matrix channel. */
+export function inheritedEnv(): Record<string, string | undefined> {
+  return Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !name.startsWith("MATRIX_")),
+  );
+}

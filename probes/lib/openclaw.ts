@@ -6,6 +6,7 @@ import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import JSON5 from "json5";
+import { inheritedEnv } from "./env.ts";
 import { APP } from "./version.ts";
 
 export const CLI = `${APP}/openclaw.mjs`;
@@ -39,7 +40,7 @@ export class OpenClaw {
     this.configPath = join(this.stateDir, "openclaw.json");
     this.workspace = join(this.stateDir, "workspace");
     this.env = {
-      ...process.env,
+      ...inheritedEnv(),
       HOME: home,
       OPENCLAW_STATE_DIR: this.stateDir,
       OPENCLAW_CONFIG_PATH: this.configPath,
