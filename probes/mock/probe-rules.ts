@@ -1,6 +1,6 @@
 // Replies to the prompts of lib/prompts.ts. Each answer comes from the request alone.
 import { readCode } from "../lib/image.ts";
-import { callInOrder, type Rule } from "./script.ts";
+import { callInOrder, type Rule, withImage } from "./script.ts";
 
 const NOTE = /Keep this note in mind, without using any tool: (\S+)/;
 const CALL = /^- the tool (.+?) with the arguments (.+)$/gm;
@@ -25,6 +25,7 @@ export const probeRules: Rule[] = [
   },
   {
     pattern: /Which number is written in the attached image\?/,
-    reply: (_, { images }) => images.map(readCode).findLast(Boolean) ?? "I see no such image.",
+    reply: (_, turn) =>
+      withImage(turn, (images) => images.map(readCode).findLast(Boolean) ?? "I see no such image."),
   },
 ];

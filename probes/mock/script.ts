@@ -61,6 +61,14 @@ export function callInOrder(
   return { toolCalls: [{ name, arguments: call.args }] };
 }
 
+/** Replies from the request's images. Claude Code is given a path, and has to open it first. */
+export function withImage(turn: Turn, describe: (images: Buffer[]) => string): Reply | string {
+  if (turn.images.length > 0) return describe(turn.images);
+  const path = turn.prompt.match(/\/\S+\.png/)?.[0];
+  if (!path || turn.results.length > 0) return "I see no image.";
+  return callInOrder(turn, [{ names: ["read"], args: JSON.stringify({ file_path: path }) }]);
+}
+
 function findTool(tools: string[], wanted: string): string | undefined {
   return (
     tools.find((tool) => tool.toLowerCase() === wanted) ??

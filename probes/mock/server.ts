@@ -5,6 +5,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import { text } from "node:stream/consumers";
 import { LLMock } from "@copilotkit/aimock";
 import type { Exchange } from "../lib/provider.ts";
+import { agentRules } from "./agent-rules.ts";
 import { probeRules } from "./probe-rules.ts";
 import { answer, readTurn } from "./script.ts";
 import { vitestRules } from "./vitest-rules.ts";
@@ -12,7 +13,7 @@ import { vitestRules } from "./vitest-rules.ts";
 const PORT = 4010;
 const BASE64_PNG = /iVBORw0KGgo[A-Za-z0-9+/=]+/g;
 
-const rules = [...probeRules, ...vitestRules];
+const rules = [...probeRules, ...vitestRules, ...agentRules];
 const exchanges: Exchange[] = [];
 const inFlight = new Map<string, { request: IncomingMessage; body: string }>();
 

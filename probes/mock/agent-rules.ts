@@ -1,0 +1,30 @@
+// Replies to the prompts in a checkout's live tests of CLI backends and of ACP bindings.
+import { callInOrder, type Rule, withImage } from "./script.ts";
+
+export const agentRules: Rule[] = [
+  {
+    pattern: /Reply with exactly: (CLI backend (?:RESUME )?OK \w+\.)/,
+    reply: ([sentence = ""]) => sentence,
+  },
+  {
+    pattern: /Reply with exactly: (CLI backend SWITCH OK \w+) <remembered-note>/,
+    reply: ([start], { history }) => `${start} ${history.match(/CLI-MEM-\w+/)?.[0] ?? "no note"}.`,
+  },
+  {
+    pattern: /include the (?:exact )?token ([\w-]+) in your reply/,
+    reply: ([token = ""]) => token,
+  },
+  {
+    pattern: /token from your immediately previous assistant reply/,
+    reply: (_, { history }) => history.match(/ACP-BIND-\w+/g)?.at(-1) ?? "I gave no token.",
+  },
+  {
+    // The mock cannot tell animals apart. It shows only that a picture reached the provider.
+    pattern: /Best match for the (?:attached )?image: /,
+    reply: (_, turn) => withImage(turn, () => "cat"),
+  },
+  {
+    pattern: /MCP tool\b.*?\bJSON arguments:? (\{.*\})\. /,
+    reply: ([args = ""], turn) => callInOrder(turn, [{ names: ["cron", "automations"], args }]),
+  },
+];
