@@ -110,7 +110,8 @@ impl<'a> Checker<'a> {
         let dockerfile = image.dockerfile.as_ref().map(|field| field.text(&Scope::default()));
         let dockerfile = dockerfile.as_deref().unwrap_or(DEFAULT_DOCKERFILE);
         let path = format!("images/{name}/{dockerfile}");
-        let built_here = image.context.is_none() && image.r#override.is_none() && !dockerfile.is_empty();
+        let overridden = image.r#override.as_ref().is_some_and(|by| !by.text(&Scope::default()).is_empty());
+        let built_here = image.context.is_none() && !overridden && !dockerfile.is_empty();
         if built_here && !matches!(self.pack.files.kind(&path)?, Some(Kind::File { .. })) {
             let place = image.dockerfile.as_ref().map_or(image.place, |field| field.place);
             let hint = "add it, or set `context` to build from a folder of the checkout";

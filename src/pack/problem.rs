@@ -75,7 +75,11 @@ impl Sources {
             .path(path)
             .annotation(AnnotationKind::Primary.span(span.start - start..span.end - start));
         let report = [Level::ERROR.no_name().primary_title(&refusal.message).element(snippet)];
-        Refusal { message: Renderer::plain().render(&report), hint: refusal.hint.clone() }
+        // The renderer shows C0 controls as symbols, but lets C1 controls through.
+        let message = Renderer::plain()
+            .render(&report)
+            .replace(|each| ('\u{80}'..='\u{9f}').contains(&each), "\u{fffd}");
+        Refusal { message, hint: refusal.hint.clone() }
     }
 }
 

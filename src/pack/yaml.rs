@@ -101,7 +101,8 @@ impl<'a> Reader<'a> {
             match self.parser.next_event() {
                 Some(Ok((Event::Comment { .. } | Event::Anchor { .. }, _))) => {}
                 Some(Ok((event, span))) => {
-                    let (start, end) = (self.offset(&span.start), self.offset(&span.end));
+                    let (start, end) =
+                        (self.offset(&span.tag_start.unwrap_or(span.start)), self.offset(&span.end));
                     return Ok((event, Place { file: self.file, start, end }));
                 }
                 Some(Err(error)) => return Err(self.syntax_error(&error)),

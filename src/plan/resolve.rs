@@ -113,7 +113,9 @@ impl<'a> Resolver<'a> {
         for (name, path) in keys.cache {
             cache.extend(name.value(scope)?.zip(path.value(scope)?));
         }
-        let names = |lists: &[Field<CommaList>]| values(lists, scope).map(|lists| unique(lists.concat()));
+        let names = |lists: &[Field<CommaList>]| {
+            values(lists, scope).map(|lists| unique(lists.concat().into_iter().filter(|name| name != "none")))
+        };
         Ok(Container {
             image,
             user: optional(keys.user, scope)?,
