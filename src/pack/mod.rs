@@ -19,6 +19,10 @@ mod problem;
 mod recipe;
 mod schema;
 mod template;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
 mod yaml;
 
 use std::collections::{BTreeMap, BTreeSet};
