@@ -4,14 +4,18 @@ mod github;
 pub mod history;
 mod journal;
 mod junit;
+pub mod ledger;
+mod merge;
 mod model;
+mod page;
 mod prune;
+pub mod rebuild;
 #[cfg(test)]
 mod samples;
 mod summary;
 mod terminal;
 pub mod text;
-pub mod trend;
+mod trend;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -26,7 +30,7 @@ use github::GitHub;
 use journal::Journal;
 use model::Run;
 use prune::Keep;
-use terminal::Terminal;
+use terminal::{LogHint, Terminal};
 use trend::Trends;
 
 const SUMMARY: &str = "summary.json";
@@ -67,7 +71,7 @@ impl Reporter {
             keep,
             run: Run::default(),
             journals: vec![journal],
-            terminal: Terminal::on_stderr(),
+            terminal: Terminal::on_stderr(LogHint::Command),
             github: GitHub::from_env(),
             trends: None,
             first_error: None,
@@ -133,9 +137,12 @@ fn publish(
 ) -> Result<()> {
     let folder = &options.folder;
     let summary = summary::render(run, trends);
-    let mut written =
-        vec![write(&folder.join(SUMMARY), &summary), write(&folder.join(JUNIT), &junit::render(run))];
-    terminal.summarise(run, trends, &folder.join(PAGE));
+    let mut written = vec![
+        write(&folder.join(SUMMARY), &summary),
+        write(&folder.join(JUNIT), &junit::render(run)),
+        write(&folder.join(PAGE), &page::render(run, trends)),
+    ];
+    terminal.summarise(run, trends, folder);
     if let Some(github) = github {
         terminal.print(&github::annotations(run, trends));
         written.push(github.add_step_summary(run, trends));

@@ -131,25 +131,12 @@ impl Run {
         result.verdict != Verdict::Cancelled && exit::fails_the_run(&self.info, result)
     }
 
-    /// How many jobs have each verdict that occurs.
     pub fn counts(&self) -> Vec<(Verdict, usize)> {
-        use Verdict::*;
-        let count = |verdict| (verdict, self.results().filter(|result| result.verdict == verdict).count());
-        let counts = [Passed, Flaky, Failed, TimedOut, Error, Skipped, Cancelled].map(count);
-        counts.into_iter().filter(|(_, count)| *count > 0).collect()
+        text::counts(self.results())
     }
 
-    /// As in `6 jobs: 5 passed, 1 failed`.
     pub fn tally(&self) -> String {
-        let counts: Vec<_> = self
-            .counts()
-            .into_iter()
-            .map(|(verdict, count)| format!("{count} {}", text::word(verdict)))
-            .collect();
-        match self.jobs.len() {
-            0 => "no jobs".into(),
-            jobs => format!("{}: {}", text::count(jobs as u64, "job"), counts.join(", ")),
-        }
+        text::tally(self.results())
     }
 
     /// Why the run is not green, where the verdicts alone do not say.

@@ -1,13 +1,18 @@
 //! The words that reports share, and the rules that keep a job's output mere text.
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 
 use serde::Serialize;
 
-use crate::event::{ImageInfo, Subject, Verdict};
+use crate::event::{ImageInfo, JobResult, Subject, Verdict};
 
 pub const MOCK: &str = "mock run: stand-ins replace real logins and providers";
 pub const STALE: &str = "ran in an out-of-date image";
+
+pub const VERDICTS: [Verdict; 7] = {
+    use Verdict::*;
+    [Passed, Flaky, Failed, TimedOut, Error, Skipped, Cancelled]
+};
 
 /// Where CI runners take a command from the middle of a line.
 const RUNNER_COMMANDS: [&str; 3] = ["##[", "##vso[", "##teamcity["];
@@ -92,13 +97,48 @@ pub fn label(verdict: Verdict) -> &'static str {
     }
 }
 
+pub fn symbol(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Passed => "✓",
+        Verdict::Flaky => "↻",
+        Verdict::Failed => "✕",
+        Verdict::TimedOut => "◷",
+        Verdict::Skipped => "–",
+        Verdict::Error => "!",
+        Verdict::Cancelled => "⊘",
+    }
+}
+
+/// How many jobs have each verdict that occurs.
+pub fn counts<'a>(results: impl IntoIterator<Item = &'a JobResult>) -> Vec<(Verdict, usize)> {
+    let verdicts: Vec<_> = results.into_iter().map(|result| result.verdict).collect();
+    let counts =
+        VERDICTS.map(|verdict| (verdict, verdicts.iter().filter(|&&other| other == verdict).count()));
+    counts.into_iter().filter(|(_, count)| *count > 0).collect()
+}
+
+/// As in `6 jobs: 5 passed, 1 failed`.
+pub fn tally<'a>(results: impl IntoIterator<Item = &'a JobResult>) -> String {
+    let counts = counts(results);
+    let parts: Vec<_> = counts.iter().map(|(verdict, count)| format!("{count} {}", word(*verdict))).collect();
+    match counts.iter().map(|(_, count)| count).sum::<usize>() {
+        0 => "no jobs".into(),
+        jobs => format!("{}: {}", count(jobs, "job"), parts.join(", ")),
+    }
+}
+
+/// An RFC 3339 time, to the minute.
+pub fn date(time: &str) -> String {
+    time.get(..16).unwrap_or(time).replacen('T', " ", 1)
+}
+
 /// As in `1 job` and `13,056 files`.
-pub fn count(number: u64, noun: &str) -> String {
+pub fn count(number: impl Display, noun: &str) -> String {
     let mut digits = number.to_string();
     for position in (1..digits.len()).rev().skip(2).step_by(3) {
         digits.insert(position, ',');
     }
-    format!("{digits} {noun}{}", if number == 1 { "" } else { "s" })
+    format!("{digits} {noun}{}", if digits == "1" { "" } else { "s" })
 }
 
 pub fn duration(seconds: f64) -> String {

@@ -7,8 +7,8 @@ use console::{Color, Style};
 use crate::event::{Event, ImageAction, JobResult, RunInfo, StageInfo, Verdict};
 use crate::exit;
 use crate::report::model::Run;
-use crate::report::text;
 use crate::report::trend::{Change, Trends};
+use crate::report::{PAGE, text};
 
 const LABEL_WIDTH: usize = 12;
 /// A longer id pushes its own reason to the right, not everyone's.
@@ -16,15 +16,24 @@ const MOST_ID_WIDTH: usize = 40;
 const MOST_QUOTED_LINES: usize = 20;
 const MOST_QUOTED_WIDTH: usize = 400;
 
+/// How the summary points to a failed job's log.
+#[derive(Clone, Copy)]
+pub enum LogHint {
+    /// `ocdock logs`, which looks in the latest run.
+    Command,
+    Path,
+}
+
 #[derive(Clone, Copy)]
 pub struct Lines {
     coloured: bool,
+    log_hint: LogHint,
     id_width: usize,
 }
 
 impl Lines {
-    pub fn new(coloured: bool) -> Self {
-        Self { coloured, id_width: 0 }
+    pub fn new(coloured: bool, log_hint: LogHint) -> Self {
+        Self { coloured, log_hint, id_width: 0 }
     }
 
     pub fn align_to(&mut self, run: &RunInfo) {
@@ -64,7 +73,7 @@ impl Lines {
     }
 
     fn start(self, run: &RunInfo) -> Vec<String> {
-        let jobs = text::count(run.jobs.len() as u64, "job");
+        let jobs = text::count(run.jobs.len(), "job");
         let pace = if run.jobs.len() > 1 {
             format!(", {} at a time", run.parallel.min(run.jobs.len()))
         } else {
@@ -93,7 +102,7 @@ impl Lines {
         lines
     }
 
-    pub fn summary(self, run: &Run, trends: &Trends, page: &Path) -> Vec<String> {
+    pub fn summary(self, run: &Run, trends: &Trends, folder: &Path) -> Vec<String> {
         let overall = if run.exit_code() == exit::OK { Color::Green } else { Color::Red };
         let tally = format!("{}{}", run.tally(), if run.info.mock { " (mock run)" } else { "" });
         let mut lines = vec![String::new(), self.timed("Summary", overall, Some(run.seconds), &tally)];
@@ -103,18 +112,18 @@ impl Lines {
         listed.sort_by_key(|job| run.blames(job));
         let list = Self { id_width: id_width(listed.iter().map(|job| job.id.as_str())), ..self };
         for job in listed {
-            let text = list.beside(&job.id, &follow_up(run, trends, job));
+            let text = list.beside(&job.id, &follow_up(run, trends, job, self.log_hint, folder));
             lines.push(self.line(text::label(job.verdict), colour(job.verdict), &text));
         }
 
-        let stale = run.results().filter(|job| job.stale_image).count() as u64;
+        let stale = run.results().filter(|job| job.stale_image).count();
         if stale > 0 {
             let text =
                 format!("{} {}; leave out --no-build to rebuild it", text::count(stale, "job"), text::STALE);
             lines.push(self.line("STALE", Color::Yellow, &text));
         }
         lines.extend(run.caveat().map(|caveat| self.line("Note", Color::Yellow, &caveat)));
-        lines.push(self.line("Report", Color::Green, &page.to_string_lossy()));
+        lines.push(self.line("Report", Color::Green, &folder.join(PAGE).to_string_lossy()));
         lines
     }
 
@@ -141,7 +150,7 @@ impl Lines {
 }
 
 /// Whether a result is new, and what to type next.
-fn follow_up(run: &Run, trends: &Trends, job: &JobResult) -> String {
+fn follow_up(run: &Run, trends: &Trends, job: &JobResult, log_hint: LogHint, folder: &Path) -> String {
     let change = trends.change(job);
     let mut parts: Vec<String> = change.map(|change| change.describe().into()).into_iter().collect();
     if job.verdict == Verdict::Skipped {
@@ -150,9 +159,10 @@ fn follow_up(run: &Run, trends: &Trends, job: &JobResult) -> String {
     } else if change != Some(Change::NewlyFixed) {
         let last_pass = trends.last_pass(&job.id);
         parts.extend(last_pass.map(|pass| format!("last passed on {}", text::subject(&pass.subject))));
-        parts.push(match job.log {
-            Some(_) => shell_words::join(["ocdock", "logs", &job.id]),
-            None => text::clip(job.reason.as_deref().unwrap_or_default(), MOST_QUOTED_WIDTH),
+        parts.push(match (&job.log, log_hint) {
+            (Some(_), LogHint::Command) => shell_words::join(["ocdock", "logs", &job.id]),
+            (Some(log), LogHint::Path) => folder.join(log).to_string_lossy().into_owned(),
+            (None, _) => text::clip(job.reason.as_deref().unwrap_or_default(), MOST_QUOTED_WIDTH),
         });
     }
     parts.join("; ")

@@ -11,6 +11,7 @@ use super::trend::Trends;
 use crate::event::{Event, Record};
 use activity::Activity;
 use lines::Lines;
+pub use lines::LogHint;
 use screen::Screen;
 
 /// Without a terminal, the seconds of silence after which a line shows that the run is alive.
@@ -24,12 +25,12 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    pub fn on_stderr() -> Self {
+    pub fn on_stderr(log_hint: LogHint) -> Self {
         let coloured =
             console::colors_enabled_stderr() && std::env::var_os("NO_COLOR").is_none_or(|no| no.is_empty());
         Self {
             screen: Screen::default(),
-            lines: Lines::new(coloured),
+            lines: Lines::new(coloured, log_hint),
             activity: Activity::default(),
             last_line_at: 0.0,
         }
@@ -76,13 +77,13 @@ impl Terminal {
         self.screen.set_paused(paused);
     }
 
-    pub fn summarise(&mut self, run: &Run, trends: &Trends, page: &Path) {
+    pub fn summarise(&mut self, run: &Run, trends: &Trends, folder: &Path) {
         self.screen.set_paused(false);
-        let page = match dirs::home_dir().and_then(|home| page.strip_prefix(home).ok()) {
+        let folder = match dirs::home_dir().and_then(|home| folder.strip_prefix(home).ok()) {
             Some(under_home) => Path::new("~").join(under_home),
-            None => page.into(),
+            None => folder.into(),
         };
-        self.screen.print(&self.lines.summary(run, trends, &page));
+        self.screen.print(&self.lines.summary(run, trends, &folder));
     }
 }
 
@@ -93,13 +94,14 @@ mod tests {
     use crate::report::samples;
 
     fn transcript(records: &[Record], trends: &Trends) -> String {
-        let (mut run, mut lines, mut printed) = (Run::default(), Lines::new(false), Vec::new());
+        let (mut run, mut lines, mut printed) =
+            (Run::default(), Lines::new(false, LogHint::Command), Vec::new());
         for record in records {
             run.apply(record);
             lines.align_to(&run.info);
             printed.extend(lines.for_event(&run, &record.event));
         }
-        printed.extend(lines.summary(&run, trends, Path::new("out/report.html")));
+        printed.extend(lines.summary(&run, trends, Path::new("out")));
         printed.join("\n")
     }
 
@@ -143,7 +145,7 @@ mod tests {
     #[test]
     fn what_is_going_on() {
         let (mut run, mut activity, mut views) = (Run::default(), Activity::default(), Vec::new());
-        let mut lines = Lines::new(false);
+        let mut lines = Lines::new(false, LogHint::Command);
         for record in samples::mixed() {
             run.apply(&record);
             activity.apply(&record);
