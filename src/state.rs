@@ -108,6 +108,12 @@ impl State {
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
+    pub fn live_runs(&self) -> Result<Vec<String>> {
+        let runs =
+            fs::read_dir(self.folder("live")?)?.flatten().flat_map(|entry| entry.file_name().into_string());
+        Ok(runs.filter(|run| self.is_live(run)).collect())
+    }
+
     /// Removes the private folders of dead runs, login snapshots and all.
     pub fn sweep(&self) -> Result<()> {
         for entry in fs::read_dir(self.folder("live")?)?.flatten() {

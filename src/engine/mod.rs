@@ -27,7 +27,6 @@ pub use build::BuildSpec;
 pub use connect::Facts;
 pub use container::{Attachment, Chunk, Container, ContainerSpec, Mount, MountSource, Stdio};
 pub use endpoint::Endpoint;
-pub use exec::Exec;
 pub use images::{ImageDetails, ImageListing};
 pub use leftovers::{Leftover, LeftoverKind};
 pub use network::Network;

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use super::limits;
 use super::problem::quoted;
@@ -151,6 +151,21 @@ impl PackFiles {
         };
         file.map_err(unreadable(path))
     }
+}
+
+/// Writes `files` below `folder`, with the same modes whatever the umask.
+pub fn write_files(files: &[PackFile], folder: &Path) -> Result<()> {
+    let write = |file: &PackFile| {
+        let path = folder.join(&file.path);
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        fs::write(&path, &file.bytes)?;
+        for above in path.ancestors().take_while(|above| *above != folder) {
+            let mode = if above != path || file.executable { 0o755 } else { 0o644 };
+            fs::set_permissions(above, fs::Permissions::from_mode(mode))?;
+        }
+        std::io::Result::Ok(())
+    };
+    files.iter().try_for_each(write).with_context(|| format!("cannot write to {}", folder.display()))
 }
 
 fn name_of(entry: &fs::DirEntry) -> std::io::Result<String> {

@@ -33,7 +33,7 @@ use anyhow::Result;
 
 pub use catalog::{Catalog, Listed};
 pub use field::Field;
-pub use files::{PackFile, PackFiles};
+pub use files::{PackFile, PackFiles, write_files};
 pub use graph::in_order;
 pub use image::{DEFAULT_DOCKERFILE, ImageSpec};
 pub use login::Login;

@@ -31,10 +31,10 @@ impl Snapshot {
         Self::of(root, Listing::of_checkout(root, excludes)?, Some(&cache), started)
     }
 
-    /// Takes every file, whatever the ignore files say.
-    pub fn scan_exported(root: &Path, cache: &Path) -> Result<Self> {
-        let (started, cache) = (Instant::now(), StatCache::new(cache, root, SystemTime::now()));
-        Self::of(root, Listing::of_everything(root)?, Some(&cache), started)
+    /// Takes every file of a folder that was just written, whatever the ignore files say.
+    pub fn scan_whole(root: &Path) -> Result<Self> {
+        let started = Instant::now();
+        Self::of(root, Listing::of_everything(root)?, None, started)
     }
 
     pub(super) fn of(
@@ -252,7 +252,7 @@ mod tests {
     fn an_export_is_staged_whole() {
         let folder = Scratch::folder();
         folder.write(".gitignore", "*\n").write("file", "");
-        let snapshot = Snapshot::scan_exported(folder.path(), Scratch::folder().path()).unwrap();
+        let snapshot = Snapshot::scan_whole(folder.path()).unwrap();
         assert_eq!(files(&snapshot), [".gitignore", "file"]);
     }
 }

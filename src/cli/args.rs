@@ -1,0 +1,132 @@
+//! The command line as typed.
+
+use std::ffi::OsString;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use super::flags::Flags;
+
+const AFTER_HELP: &str = "\
+What follows `--` is handed to the job as \"$@\".
+
+Exit codes: 0 passed, 1 failed, 2 bad arguments or pack, 3 no engine, 4 nothing tested, 129/130/143 interrupted.";
+
+/// Runs a matrix of recipes as parallel containers, each with only the logins it names
+#[derive(Debug, Parser)]
+#[command(name = "ocdock", version, args_override_self = true, after_help = AFTER_HELP)]
+#[command(
+    override_usage = "ocdock [OPTIONS] <RECIPE> [VALUE]... [-- ARGS]\n       ocdock [OPTIONS] <COMMAND>"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// A recipe to run, then values of its matrix: `ocdock test 3.12`
+    #[arg(value_name = "RECIPE")]
+    pub recipe: Vec<String>,
+    #[command(flatten)]
+    pub flags: Flags,
+    #[arg(skip)]
+    pub args: Vec<String>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run every recipe that is not manual
+    All,
+    /// Run the jobs with these ids or globs
+    Run {
+        #[arg(required = true, value_name = "ID_OR_GLOB")]
+        jobs: Vec<String>,
+    },
+    /// List the pack's recipes and their jobs
+    List,
+    /// Show what a run would do, and which logins each job would get
+    Plan {
+        /// `all` (the default), a recipe and its values, or ids and globs
+        selection: Vec<String>,
+    },
+    /// Check the pack, and start nothing
+    Check,
+    /// Build or pull the images, and run nothing
+    Build {
+        /// `all` (the default), a recipe and its values, or ids and globs
+        selection: Vec<String>,
+    },
+    /// Open a shell in a job's container, or run the command after `--` there
+    Shell {
+        /// A job's id, or a recipe and its values; by default the pack's own image
+        job: Vec<String>,
+    },
+    /// Let the checkout's own pack, as it is now, have logins and host variables
+    Trust,
+    /// Remove what dead runs left, and your cached stages and images
+    Clean {
+        /// Remove the recipes' cache volumes too
+        #[arg(long)]
+        all: bool,
+    },
+}
+
+impl Cli {
+    pub fn from_arguments(mut arguments: Vec<OsString>) -> Result<Self, clap::Error> {
+        let for_the_job = match arguments.iter().position(|argument| argument == "--") {
+            Some(at) => arguments.split_off(at).split_off(1),
+            None => Vec::new(),
+        };
+        let mut matches = Self::command().try_get_matches_from(&arguments)?;
+        // clap would let a list given after the command replace the one before it, so the command goes first.
+        if let Some(name) = matches.subcommand_name().map(OsString::from) {
+            let is_the_command = |&at: &usize| {
+                arguments[at] == name && Self::command().try_get_matches_from(&arguments[..at]).is_ok()
+            };
+            if let Some(at) = (1..arguments.len()).find(is_the_command).filter(|&at| at > 1) {
+                arguments[1..=at].rotate_right(1);
+                matches = Self::command().try_get_matches_from(&arguments)?;
+            }
+        }
+        let mut cli = Self::from_arg_matches(&matches)?;
+        if cli.command.is_none() && cli.recipe.is_empty() {
+            return Err(Self::command().error(
+                ErrorKind::MissingSubcommand,
+                "name a recipe or a command, such as `ocdock list` or `ocdock all`",
+            ));
+        }
+        let as_text = |argument: OsString| {
+            argument
+                .into_string()
+                .map_err(|_| Self::command().error(ErrorKind::InvalidUtf8, "what follows `--` must be UTF-8"))
+        };
+        cli.args = for_the_job.into_iter().map(as_text).collect::<Result<_, _>>()?;
+        Ok(cli)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Cli {
+        Cli::from_arguments(format!("ocdock {line}").split(' ').map(OsString::from).collect()).unwrap()
+    }
+
+    #[test]
+    fn flags_stand_before_or_after_the_command() {
+        let cli = parse("-e A=1 --out run run x -e B --mock -- --mock");
+        assert!(matches!(cli.command, Some(Command::Run { jobs }) if jobs == ["x"]));
+        assert_eq!(cli.flags.env.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>(), ["A", "B"]);
+        assert_eq!(
+            (cli.flags.out.unwrap().to_str(), cli.flags.mock, cli.args),
+            (Some("run"), true, vec!["--mock".to_owned()])
+        );
+    }
+
+    #[test]
+    fn a_value_may_be_named_like_a_command() {
+        let cli = parse("--mock test all -j 2");
+        assert_eq!(
+            (cli.recipe, cli.flags.jobs.unwrap().get()),
+            (vec!["test".to_owned(), "all".to_owned()], 2)
+        );
+    }
+}

@@ -1,0 +1,44 @@
+//! `ocdock clean`: frees the engine's disk. Run folders are pruned by their own rule.
+
+use anyhow::Result;
+
+use super::flags::Flags;
+use super::{console, session};
+use crate::engine::{KIND_LABEL, OWNER_LABEL};
+use crate::report::text::count;
+use crate::state::State;
+use crate::{exit, run};
+
+pub async fn clean(flags: &Flags, cache_volumes_too: bool) -> Result<u8> {
+    let state = State::of_user()?;
+    let engine = session::connect(flags, &state, "").await?;
+    let leftovers = run::sweep(&engine, &state).await?;
+    console::say(format!("Removed {} that dead runs left", count(leftovers as u64, "object")));
+    if let Some(run) = state.live_runs()?.first() {
+        console::say(format!("The caches stay, as run {run} may be using them; try again when it has ended"));
+        return Ok(exit::OK);
+    }
+
+    let ours = [format!("{OWNER_LABEL}={}", engine.identity().owner)];
+    let (mut images, mut volumes) = (0, 0);
+    // Newest first, so that a stage goes before the image under it.
+    for image in engine.images(&ours).await? {
+        // An image that someone built on one of ours has its labels, but a name of its own.
+        let tags: Vec<_> = image
+            .tags
+            .iter()
+            .filter(|tag| tag.starts_with("ocdock/image") || tag.starts_with("ocdock-stage:"))
+            .collect();
+        for reference in if image.tags.is_empty() { vec![&image.id] } else { tags } {
+            images += u64::from(engine.remove_image(reference).await?);
+        }
+    }
+    for (name, labels) in engine.volumes(&ours).await? {
+        if cache_volumes_too || labels.get(KIND_LABEL).is_some_and(|kind| kind != "cache") {
+            volumes += u64::from(engine.remove_volume(&name).await?);
+        }
+    }
+    std::fs::remove_dir_all(state.folder("cache")?)?;
+    console::say(format!("Removed {} and {}", count(images, "image"), count(volumes, "volume")));
+    Ok(exit::OK)
+}

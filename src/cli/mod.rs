@@ -1,0 +1,89 @@
+//! Arguments in, exit code out.
+
+mod args;
+mod build;
+mod clean;
+mod console;
+mod flags;
+mod list;
+mod plan;
+mod project;
+mod run;
+mod session;
+mod shell;
+mod trust;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use tracing_subscriber::EnvFilter;
+
+use crate::engine::Unreachable;
+use crate::error::{Refusal, Setback};
+use crate::exit;
+use crate::plan::Selection;
+use crate::run::Signals;
+use args::{Cli, Command};
+use project::Project;
+use session::Interrupted;
+
+/// Runs the `ocdock` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let cli = Cli::from_arguments(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
+    // Only ocdock's own events: what the libraries log can hold secrets.
+    let own = tracing_subscriber::filter::filter_fn(|event| event.target().starts_with("ocdock"));
+    let subscriber =
+        tracing_subscriber::fmt().with_env_filter(EnvFilter::from_default_env()).with_writer(std::io::stderr);
+    let _ = tracing::subscriber::set_global_default(tracing_subscriber::layer::SubscriberExt::with(
+        subscriber.finish(),
+        own,
+    ));
+
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(perform(cli));
+        // A cancelled scan or upload is not worth waiting for.
+        runtime.shutdown_background();
+        outcome
+    });
+    ExitCode::from(outcome.unwrap_or_else(explain))
+}
+
+async fn perform(Cli { flags, command, recipe, args }: Cli) -> Result<u8> {
+    let run = async |selection| {
+        run::run_and_remember(Project::open(flags.clone())?, selection, args.clone(), &mut Signals::listen()?)
+            .await
+    };
+    let Some(command) = command else {
+        let (name, values) = recipe.split_first().expect("clap asks for a recipe or a command");
+        return run(Selection::Recipe { name: name.clone(), values: values.to_vec() }).await;
+    };
+    match command {
+        Command::All => run(Selection::All).await,
+        Command::Run { jobs } => run(Selection::Patterns(jobs)).await,
+        Command::List => list::list(&Project::open(flags)?),
+        Command::Check => list::check(&Project::open(flags)?),
+        Command::Plan { selection } => plan::show(Project::open(flags)?, &selection, args),
+        Command::Build { selection } => build::build(Project::open(flags)?, &selection).await,
+        Command::Shell { job } => shell::shell(Project::open(flags)?, &job, args).await,
+        Command::Trust => trust::trust(&Project::open(flags)?),
+        Command::Clean { all } => clean::clean(&flags, all).await,
+    }
+}
+
+fn explain(error: anyhow::Error) -> u8 {
+    if let Some(Interrupted(cause)) = error.downcast_ref() {
+        console::say(cause.describe());
+        return exit::for_cause(*cause);
+    }
+    for line in error.downcast_ref::<Setback>().iter().flat_map(|setback| &setback.tail) {
+        console::say(format!("  | {line}"));
+    }
+    console::say(format!("error: {error:#}"));
+    if error.is::<Refusal>() {
+        exit::BAD_INPUT
+    } else if error.is::<Unreachable>() {
+        exit::NO_ENGINE
+    } else {
+        exit::FAILED
+    }
+}

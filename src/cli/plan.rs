@@ -1,0 +1,127 @@
+//! `ocdock plan`: what a run would do. It names variables and login files, and never shows a value.
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use super::console;
+use super::project::Project;
+use crate::auth::Vault;
+use crate::exit;
+use crate::plan::{Container, Job};
+
+#[derive(Serialize)]
+struct JobView<'a> {
+    id: &'a str,
+    recipe: &'a str,
+    matrix: serde_json::Map<String, serde_json::Value>,
+    needs: &'a [String],
+    timeout_seconds: u64,
+    retries: u32,
+    #[serde(flatten)]
+    main: ContainerView<'a>,
+    services: Vec<ServiceView<'a>>,
+}
+
+#[derive(Serialize)]
+struct ServiceView<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    container: ContainerView<'a>,
+}
+
+#[derive(Serialize)]
+struct ContainerView<'a> {
+    image: &'a str,
+    user: Option<&'a str>,
+    checkout: bool,
+    env: Vec<&'a String>,
+    logins: Vec<String>,
+    login_files: Vec<String>,
+    login_env: Vec<String>,
+    /// Why it would not get its logins.
+    blocked: Option<String>,
+}
+
+pub fn show(mut project: Project, selection: &[String], args: Vec<String>) -> Result<u8> {
+    let plan = project.plan(project.selection(selection), args)?;
+    let vault = project.vault()?;
+    let jobs: Vec<_> = plan.jobs.iter().map(|job| JobView::of(job, &vault)).collect();
+    if project.flags.json {
+        let flags = &project.flags;
+        console::print_json(
+            &json!({ "format": 1, "mock": flags.mock, "release": flags.release, "jobs": jobs }),
+        );
+        return Ok(exit::OK);
+    }
+    for job in &jobs {
+        console::print(job.id);
+        row("  ", "needs", job.needs);
+        job.main.print("  ");
+        for service in &job.services {
+            console::print(format!("  service {}", service.name));
+            service.container.print("    ");
+        }
+    }
+    Ok(exit::OK)
+}
+
+impl<'a> JobView<'a> {
+    fn of(job: &'a Job, vault: &Vault) -> Self {
+        let view = |container| ContainerView::of(container, job, vault);
+        Self {
+            id: &job.id,
+            recipe: &job.recipe,
+            matrix: job.cell.iter().map(|(axis, value)| (axis.clone(), value.as_str().into())).collect(),
+            needs: &job.needs,
+            timeout_seconds: job.timeout.as_secs(),
+            retries: job.retries,
+            main: view(&job.main),
+            services: job
+                .services
+                .iter()
+                .map(|service| ServiceView { name: &service.name, container: view(&service.container) })
+                .collect(),
+        }
+    }
+}
+
+impl<'a> ContainerView<'a> {
+    fn of(container: &'a Container, job: &'a Job, vault: &Vault) -> Self {
+        let granted = if container.auth.is_empty() {
+            Ok(Default::default())
+        } else {
+            vault.grant(&container.auth, job.timeout)
+        };
+        let blocked = granted.as_ref().err().map(|denial| denial.reason().to_owned());
+        let grant = granted.unwrap_or_default();
+        Self {
+            image: &container.image,
+            user: container.user.as_deref(),
+            checkout: container.checkout,
+            env: container.env.keys().chain(&job.random).collect(),
+            logins: grant.logins,
+            login_files: grant.files.into_iter().map(|file| file.path).collect(),
+            login_env: grant.env.into_keys().collect(),
+            blocked,
+        }
+    }
+
+    fn print(&self, indent: &str) {
+        let user = self.user.map(|user| format!("as {user}"));
+        let checkout = self.checkout.then(|| "with the checkout".to_owned());
+        row(indent, "image", [Some(self.image.to_owned()), user, checkout].into_iter().flatten());
+        row(indent, "variables", &self.env);
+        row(indent, "logins", &self.logins);
+        row(indent, "login files", &self.login_files);
+        row(indent, "login variables", &self.login_env);
+        row(indent, "will not run", &self.blocked);
+    }
+}
+
+fn row(indent: &str, label: &str, items: impl IntoIterator<Item = impl ToString>) {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    if !items.is_empty() {
+        console::print(format!("{indent}{label:16} {}", items.join(", ")));
+    }
+}

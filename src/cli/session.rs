@@ -1,0 +1,175 @@
+//! Connects to the engine and sets up what a plan's jobs share.
+
+use std::fmt;
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use futures::FutureExt;
+use tokio::task::spawn_blocking;
+
+use super::flags::Flags;
+use super::project::{PackSource, Project, host_env};
+use crate::digest::Digest;
+use crate::engine::{Endpoint, Engine, Identity};
+use crate::error::{Refusal, Setback};
+use crate::event::{self, CancelCause, Receiver, Subject};
+use crate::image::{Images, LazySnapshot, Policy, Sources};
+use crate::plan::{BuildSource, Image, Plan};
+use crate::report::text;
+use crate::run::{self, Signals, Terminal, Workshop};
+use crate::stage::Snapshot;
+use crate::state::{LiveRun, State};
+use crate::{log, subject};
+
+pub struct Session {
+    pub workshop: Arc<Workshop>,
+    pub events: Receiver,
+    pub subject: Subject,
+}
+
+/// Where a session's logs go.
+pub enum Results {
+    /// `--out`, or a new folder among the runs.
+    Kept,
+    /// A folder that goes with the session.
+    Discarded,
+}
+
+/// A signal came while there were no results to write.
+#[derive(Debug)]
+pub struct Interrupted(pub CancelCause);
+
+impl fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.describe())
+    }
+}
+
+impl std::error::Error for Interrupted {}
+
+pub async fn unless_interrupted<T>(
+    signals: &mut Signals,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::select! {
+        biased;
+        cause = signals.next() => Err(Interrupted(cause).into()),
+        result = work => result,
+    }
+}
+
+pub async fn connect(flags: &Flags, state: &State, run: &str) -> Result<Engine> {
+    let endpoint = Endpoint::find(flags.context.as_deref(), &host_env())?;
+    let platform = flags.platform.clone().unwrap_or_default();
+    Engine::connect(endpoint, Identity { run: run.to_owned(), owner: state.owner(), platform }).await
+}
+
+impl Session {
+    pub async fn open(project: &Project, plan: &Plan, results: Results) -> Result<Self> {
+        let (flags, state) = (&project.flags, &project.state);
+        let vault = Arc::new(project.vault()?);
+        let live = Arc::new(state.begin_run()?);
+        // Git's and the engine's answers take about as long, so they are all asked for at once.
+        let snapshot = snapshot(project, &live);
+        if reads_the_checkout(plan) {
+            tokio::spawn(snapshot.clone());
+        }
+        let subject = spawn_blocking({
+            let (checkout, commit, release) =
+                (project.checkout.clone(), flags.git_ref.clone(), flags.release.clone());
+            move || match (&commit, &release) {
+                (None, None) => subject::describe(&checkout),
+                _ => Ok(Subject { commit, dirty: false, release }),
+            }
+        });
+        let engine = connect(flags, state, &live.id).await.inspect_err(|_| _ = state.sweep())?;
+        let (sender, events) = event::channel();
+        match run::sweep(&engine, state).await {
+            Ok(0) => {}
+            Ok(count) => {
+                sender.notice(format!("removed {} that dead runs left", text::count(count as u64, "object")))
+            }
+            Err(error) => sender.notice(format!("cannot remove all that dead runs left: {error:#}")),
+        }
+        let subject = subject.await??;
+
+        let folder = match results {
+            Results::Kept => results_folder(project, &live.id)?,
+            Results::Discarded => live.folder().join("results"),
+        };
+        let sources = Sources {
+            images: plan.images.clone(),
+            pack: project.pack.files.clone(),
+            pack_id: match &project.source {
+                PackSource::BuiltIn => String::new(),
+                PackSource::Chosen(folder) | PackSource::Found(folder) => folder.display().to_string(),
+            },
+            snapshot: snapshot.clone(),
+            commit: subject
+                .commit
+                .as_ref()
+                .map(|commit| format!("{commit}{}", if subject.dirty { "+changes" } else { "" })),
+            release: subject.release.clone(),
+            policy: match (project.never_builds(), flags.rebuild) {
+                (true, _) => Policy::NeverBuild,
+                (false, true) => Policy::AlwaysBuild,
+                (false, false) => Policy::BuildIfChanged,
+            },
+            build_network: project.env.get("OCDOCK_BUILD_NETWORK").filter(|name| !name.is_empty()).cloned(),
+            folder: folder.clone(),
+            live: live.clone(),
+        };
+        let workshop = Workshop {
+            images: Images::new(engine.clone(), state.clone(), sender.clone(), sources),
+            engine,
+            state: state.clone(),
+            live,
+            events: sender,
+            snapshot,
+            stager: Default::default(),
+            vault,
+            pack: project.pack.files.clone(),
+            folder,
+            scope: Digest::new("scope 1")
+                .add(state.owner())
+                .add(project.checkout.as_os_str().as_encoded_bytes())
+                .finish(),
+            mock: flags.mock,
+            verbose: flags.verbose,
+            log_limit: flags.log_limit.map_or(log::DEFAULT_LIMIT, |size| size.0),
+            terminal: flags.shell_on_failure.then(Terminal::default),
+        };
+        Ok(Self { workshop: Arc::new(workshop), events, subject })
+    }
+}
+
+fn reads_the_checkout(plan: &Plan) -> bool {
+    let from_checkout = |image: &Image| matches!(image, Image::Build(build) if matches!(build.context, BuildSource::Checkout(_)));
+    plan.images.values().any(from_checkout)
+        || plan.jobs.iter().flat_map(|job| job.containers()).any(|container| container.checkout)
+}
+
+fn snapshot(project: &Project, live: &LiveRun) -> LazySnapshot {
+    let (checkout, commit) = (project.checkout.clone(), project.flags.git_ref.clone());
+    let (state, excludes) = (project.state.clone(), project.pack.manifest.excludes.clone());
+    let exported = live.folder().join("checkout");
+    let scan = move || match commit {
+        Some(commit) => {
+            fs::create_dir(&exported)?;
+            subject::git::export(&checkout, &commit, &exported)?;
+            Snapshot::scan_whole(&exported)
+        }
+        None => Snapshot::scan(&checkout, &excludes, &state.folder("cache")?),
+    };
+    let scanned = async move { anyhow::Ok(Arc::new(spawn_blocking(scan).await??)) };
+    scanned.map(|result| result.map_err(Setback::of)).boxed().shared()
+}
+
+fn results_folder(project: &Project, run: &str) -> Result<PathBuf> {
+    let Some(out) = &project.flags.out else { return project.state.folder(&format!("runs/{run}")) };
+    let made = fs::create_dir_all(out).and_then(|()| out.canonicalize());
+    made.map_err(|error| Refusal::new(error.to_string()).hint("give --out a folder that you can write to"))
+        .with_context(|| format!("cannot create {}", out.display()))
+}

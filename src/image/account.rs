@@ -1,0 +1,107 @@
+//! Who a container's user is in its image: the numbers that own its files, and its home.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Images;
+use crate::digest::Digest;
+use crate::engine::{Container, ImageDetails, Owner};
+
+const GIVEN_HOME: &str = "/home/ocdock";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Account {
+    pub owner: Owner,
+    pub home: String,
+    /// The image has no home that this user can write to, so `home` has to be made.
+    pub needs_home: bool,
+}
+
+impl Images {
+    /// `user` is `name` or `uid`, with or without `:group`; the image's own by default.
+    pub async fn account(&self, image: &ImageDetails, user: Option<&str>) -> Result<Account> {
+        let user = user.unwrap_or(&image.user);
+        if ["", "0", "root", "0:0"].contains(&user) {
+            let home = image.home.clone().unwrap_or_else(|| "/root".to_owned());
+            return Ok(Account { owner: Owner { uid: 0, gid: 0 }, home, needs_home: false });
+        }
+        let key = Digest::new("account 1").add(&image.id).add(user).finish();
+        let remembered = self.state.folder("cache/accounts")?.join(&key);
+        let recall_or_look_up = async {
+            if let Some(account) =
+                fs::read(&remembered).ok().and_then(|json| serde_json::from_slice(&json).ok())
+            {
+                return Ok(account);
+            }
+            let account =
+                look_up(&self.engine.create_scratch(&image.id, Vec::new()).await?, image, user).await?;
+            // If this fails, the next run looks it up again.
+            let _ = fs::write(&remembered, serde_json::to_vec(&account)?);
+            Ok(account)
+        };
+        self.accounts.get(key, recall_or_look_up).await
+    }
+}
+
+async fn look_up(files: &Container, image: &ImageDetails, user: &str) -> Result<Account> {
+    let read = async |path| {
+        anyhow::Ok(String::from_utf8_lossy(&files.read_file(path).await?.unwrap_or_default()).into_owned())
+    };
+    let groups = if user.contains(':') { read("/etc/group").await? } else { String::new() };
+    let (owner, listed_home) = resolve(user, &read("/etc/passwd").await?, &groups)?;
+    for home in image.home.clone().into_iter().chain(listed_home).filter(|home| home != "/") {
+        let through_any_link = format!("{home}/.");
+        let owner_of_home = files.download(&through_any_link, |archive| {
+            let mut archive = tar::Archive::new(archive);
+            Ok(archive.entries()?.next().context("an empty archive")??.header().uid()?)
+        });
+        // Such as /dev/null, which is no folder.
+        if owner_of_home.await.ok().flatten() == Some(owner.uid.into()) {
+            return Ok(Account { owner, home, needs_home: false });
+        }
+    }
+    Ok(Account { owner, home: GIVEN_HOME.to_owned(), needs_home: true })
+}
+
+/// As the engine does it: a number needs no entry, and then has group 0.
+fn resolve(user: &str, passwd: &str, groups: &str) -> Result<(Owner, Option<String>)> {
+    let (name, group) = user.split_once(':').map_or((user, None), |(name, group)| (name, Some(group)));
+    let account = entry(passwd, name);
+    let number = |entry: &Option<Vec<&str>>, field: usize| entry.as_ref()?.get(field)?.parse::<u32>().ok();
+    let uid = (name.parse().ok().or(number(&account, 2))).with_context(|| {
+        format!("the image has no user `{name}`; set `user` to one in its /etc/passwd, or to a number")
+    })?;
+    let gid = match group {
+        None => number(&account, 3).unwrap_or(0),
+        Some(group) => (group.parse().ok().or(number(&entry(groups, group), 2))).with_context(|| {
+            format!("the image has no group `{group}`; name one in its /etc/group, or a number")
+        })?,
+    };
+    Ok((Owner { uid, gid }, account.and_then(|fields| Some((*fields.get(5)?).to_owned()))))
+}
+
+fn entry<'a>(table: &'a str, name_or_number: &str) -> Option<Vec<&'a str>> {
+    (table.lines().map(|line| line.split(':').collect::<Vec<_>>()))
+        .find(|fields| fields[0] == name_or_number || fields.get(2) == Some(&name_or_number))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn users_resolve_as_on_the_engine() {
+        let of = |user| {
+            resolve(user, "root:x:0:0::/root:/bin/sh\napp:x:1000:100::/home/app:/bin/sh\n", "staff:x:50:\n")
+                .map(|(owner, home)| (owner.uid, owner.gid, home))
+        };
+        let home = Some("/home/app".to_owned());
+        assert_eq!(of("app").unwrap(), (1000, 100, home.clone()));
+        assert_eq!(of("1000:staff").unwrap(), (1000, 50, home));
+        assert_eq!(of("4242").unwrap(), (4242, 0, None));
+        assert!(of("nobody").unwrap_err().to_string().contains("no user `nobody`"));
+        assert!(of("app:wheel").unwrap_err().to_string().contains("no group `wheel`"));
+    }
+}

@@ -1,0 +1,181 @@
+//! Builds an image unless its tag exists, with one process at it at a time.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+
+use super::{BUILT_AT_LABEL, FAMILY_LABEL, Images, NAME_LABEL, ORIGIN_LABEL, Policy, ReadyImage, tag::tag};
+use crate::digest::{Digest, random_hex};
+use crate::engine::{BuildSpec, ImageListing, Labels};
+use crate::error::Setback;
+use crate::event::{Event, ImageAction};
+use crate::log::{self, Log};
+use crate::mask::Masker;
+use crate::pack;
+use crate::plan::{Build, BuildSource};
+use crate::stage::{BuildContext, Snapshot};
+
+impl Images {
+    pub(super) async fn find_or_build(
+        &self,
+        name: &str,
+        build: &Build,
+        parent: Option<&ReadyImage>,
+    ) -> Result<ReadyImage> {
+        let context = self.context_of(build).await?;
+        let parent_id = parent.map_or("", |parent| &parent.details.id);
+        let tag = tag(name, build, &context.digest(), parent_id, self.platform());
+        let stale_parent = parent.is_some_and(|parent| parent.stale);
+        let ready =
+            |reference, details, built, stale| ReadyImage { reference, details, built, pulled: false, stale };
+        self.keep_from_eviction(&tag).await?;
+
+        let policy = self.sources.policy;
+        if policy != Policy::AlwaysBuild
+            && let Some(details) = self.engine.image(&tag).await?
+        {
+            return Ok(ready(tag, details, false, stale_parent));
+        }
+        if policy == Policy::NeverBuild {
+            let newest = self.family_members(&self.family(name, build)).await?.into_iter().next();
+            let Some(tag) = newest.and_then(|image| image.tags.into_iter().next()) else {
+                bail!("it has never been built, and --no-build is on; run `ocdock build` once");
+            };
+            self.keep_from_eviction(&tag).await?;
+            let details = self.engine.image(&tag).await?.context("it was removed just now")?;
+            return Ok(ready(tag, details, false, true));
+        }
+
+        let turn = format!("build {tag}");
+        let _turn = match self.state.try_lock(&turn)? {
+            Some(lock) => lock,
+            None => {
+                self.events.send(Event::ImageStarted { name: name.to_owned(), action: ImageAction::Wait });
+                self.state.lock(&turn).await?
+            }
+        };
+        if policy != Policy::AlwaysBuild
+            && let Some(details) = self.engine.image(&tag).await?
+        {
+            return Ok(ready(tag, details, false, stale_parent));
+        }
+        self.build(name, build, parent, &tag, context).await?;
+        let details = self.engine.image(&tag).await?.context("the build ended without an image")?;
+        Ok(ready(tag, details, true, stale_parent))
+    }
+
+    async fn context_of(&self, build: &Build) -> Result<Arc<BuildContext>> {
+        let Build { dockerfile, inputs, .. } = build.clone();
+        let (snapshot, folder) = match &build.context {
+            BuildSource::Checkout(folder) => (self.sources.snapshot.clone().await?, folder.clone()),
+            BuildSource::Pack(folder) => {
+                // Written out, so that one code path reads every context, embedded ones too.
+                let copy = self.sources.live.folder().join(format!("context-{}", random_hex(4)));
+                pack::write_files(&self.sources.pack.under(folder)?, &copy)?;
+                (Arc::new(Snapshot::scan_whole(&copy)?), folder.clone())
+            }
+        };
+        let context =
+            tokio::task::spawn_blocking(move || BuildContext::of(&snapshot, &folder, &dockerfile, &inputs));
+        Ok(Arc::new(context.await??))
+    }
+
+    async fn build(
+        &self,
+        name: &str,
+        build: &Build,
+        parent: Option<&ReadyImage>,
+        tag: &str,
+        context: Arc<BuildContext>,
+    ) -> Result<()> {
+        self.events.send(Event::ImageStarted { name: name.to_owned(), action: ImageAction::Build });
+        let mut args = build.args.clone();
+        args.extend(parent.map(|parent| ("PARENT".to_owned(), parent.reference.clone())));
+        let spec = BuildSpec {
+            tag: tag.to_owned(),
+            dockerfile: build.dockerfile.clone(),
+            dockerfile_text: context.dockerfile_text()?,
+            target: build.target.clone(),
+            args,
+            labels: self.labels(name, build),
+            network: self.sources.build_network.clone(),
+            without_cache: self.sources.policy == Policy::AlwaysBuild,
+        };
+        let (events, image) = (self.events.clone(), name.to_owned());
+        let log_name = log::image_log(name);
+        let mut log =
+            Log::create(&self.sources.folder.join(&log_name), log::DEFAULT_LIMIT, Masker::default())?
+                .on_line(move |line| {
+                    events.send(Event::ImageProgress {
+                        name: image.clone(),
+                        line: log::shown(&Masker::default(), line),
+                    })
+                });
+        let mut logged = Ok(());
+        let write_context = move |out: &mut dyn Write| context.write_tar(out);
+        let output =
+            |bytes: &[u8]| logged = std::mem::replace(&mut logged, Ok(())).and_then(|()| log.write(bytes));
+        if let Err(error) = self.engine.build(spec, write_context, output).await {
+            let reason = Setback::of(error).reason;
+            let tail = log.finish().map(|()| log.tail())?;
+            log.write(format!("{reason}\n").as_bytes())?;
+            return Err(Setback {
+                reason: log::shown(&Masker::default(), reason.as_bytes()),
+                tail,
+                log: Some(log_name),
+            }
+            .into());
+        }
+        self.families_built.lock().expect("no holder panics").push(self.family(name, build));
+        logged
+    }
+
+    fn labels(&self, name: &str, build: &Build) -> Labels {
+        let origin = match &build.context {
+            BuildSource::Checkout(_) => self.sources.commit.clone(),
+            BuildSource::Pack(_) => self.release_in(build).cloned(),
+        };
+        let mut labels = self.engine.cache_labels("image");
+        labels.insert(NAME_LABEL.to_owned(), name.to_owned());
+        labels.insert(FAMILY_LABEL.to_owned(), self.family(name, build));
+        labels.insert(
+            BUILT_AT_LABEL.to_owned(),
+            humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+        );
+        // With none of its own, it inherits its parent's.
+        labels.extend(origin.map(|origin| (ORIGIN_LABEL.to_owned(), origin)));
+        labels
+    }
+
+    fn release_in(&self, build: &Build) -> Option<&String> {
+        self.sources
+            .release
+            .as_ref()
+            .filter(|release| build.args.values().any(|value| value.contains(*release)))
+    }
+
+    fn family(&self, name: &str, build: &Build) -> String {
+        let kind = match build.context {
+            BuildSource::Checkout(_) => "checkout",
+            BuildSource::Pack(_) if self.release_in(build).is_some() => "release",
+            BuildSource::Pack(_) => "pack",
+        };
+        Digest::new("family 1").add(&self.sources.pack_id).add(name).add(kind).add(self.platform()).finish()
+    }
+
+    /// The tagged images of a family, newest first. A stage inherits the labels but not such a tag.
+    pub(super) async fn family_members(&self, family: &str) -> Result<Vec<ImageListing>> {
+        let mut members = self.engine.images(&[format!("{FAMILY_LABEL}={family}")]).await?;
+        members.iter_mut().for_each(|image| image.tags.retain(|tag| tag.starts_with("ocdock/image")));
+        members.retain(|image| !image.tags.is_empty());
+        members.sort_by_key(|image| std::cmp::Reverse(image.labels.get(BUILT_AT_LABEL).cloned()));
+        Ok(members)
+    }
+
+    fn platform(&self) -> &str {
+        let asked = &self.engine.identity().platform;
+        if asked.is_empty() { &self.engine.facts().platform } else { asked }
+    }
+}

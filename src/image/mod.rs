@@ -1,0 +1,175 @@
+//! Makes each of a plan's images ready, once: found, pulled or built.
+
+mod account;
+mod build;
+mod evict;
+mod tag;
+mod tools;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+
+use crate::engine::{Engine, ImageDetails};
+use crate::error::Setback;
+use crate::event::{Event, ImageAction, ImageInfo, Sender};
+use crate::once::OncePerKey;
+use crate::pack::PackFiles;
+use crate::plan::Image;
+use crate::stage::Snapshot;
+use crate::state::{LiveRun, Lock, State};
+pub use account::Account;
+
+const NAME_LABEL: &str = "ocdock.name";
+/// The images of one name from one pack and kind of context, among which `--no-build` chooses.
+const FAMILY_LABEL: &str = "ocdock.family";
+const ORIGIN_LABEL: &str = "ocdock.built-from";
+/// `Created` will not do: BuildKit keeps the time of the newest layer.
+const BUILT_AT_LABEL: &str = "ocdock.built-at";
+
+/// The checkout's files, scanned when they are first needed.
+pub type LazySnapshot = Shared<BoxFuture<'static, Result<Arc<Snapshot>, Setback>>>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Policy {
+    BuildIfChanged,
+    NeverBuild,
+    AlwaysBuild,
+}
+
+pub struct Sources {
+    pub images: BTreeMap<String, Image>,
+    pub pack: PackFiles,
+    /// Tells this pack's images from another's of the same name.
+    pub pack_id: String,
+    pub snapshot: LazySnapshot,
+    /// What a build from the checkout is from, such as `1a2b3c4, with changes`.
+    pub commit: Option<String>,
+    pub release: Option<String>,
+    pub policy: Policy,
+    pub build_network: Option<String>,
+    /// The run's folder, for build logs.
+    pub folder: PathBuf,
+    pub live: Arc<LiveRun>,
+}
+
+#[derive(Debug)]
+pub struct ReadyImage {
+    /// A name by which a Dockerfile can refer to it.
+    pub reference: String,
+    pub details: ImageDetails,
+    pub built: bool,
+    pub pulled: bool,
+    pub stale: bool,
+}
+
+pub struct Images {
+    engine: Engine,
+    state: State,
+    events: Sender,
+    sources: Sources,
+    ready: OncePerKey<String, Arc<ReadyImage>>,
+    accounts: OncePerKey<String, Account>,
+    tool_volumes: OncePerKey<String, String>,
+    /// Keep other processes from evicting what this run uses.
+    in_use: Mutex<Vec<Lock>>,
+    families_built: Mutex<Vec<String>>,
+}
+
+impl Images {
+    pub fn new(engine: Engine, state: State, events: Sender, sources: Sources) -> Self {
+        Self {
+            engine,
+            state,
+            events,
+            sources,
+            ready: Default::default(),
+            accounts: Default::default(),
+            tool_volumes: Default::default(),
+            in_use: Default::default(),
+            families_built: Default::default(),
+        }
+    }
+
+    pub fn get<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Arc<ReadyImage>>> {
+        self.ready.get(name.to_owned(), self.make_and_announce(name)).boxed()
+    }
+
+    async fn make_and_announce(&self, name: &str) -> Result<Arc<ReadyImage>> {
+        let started = Instant::now();
+        let made = match self.sources.images.get(name).context("the plan lacks one of its images")? {
+            Image::Reference(reference) => self.find_or_pull(name, reference).await,
+            Image::Build(build) => {
+                // Its failure has been announced under its own name.
+                let parent = match &build.parent {
+                    Some(parent) => Some(self.get(parent).await?),
+                    None => None,
+                };
+                self.find_or_build(name, build, parent.as_deref()).await
+            }
+        };
+        let name = name.to_owned();
+        match made.map_err(Setback::of) {
+            Ok(image) => {
+                let label = |key| image.details.labels.get(key).filter(|value| !value.is_empty()).cloned();
+                self.events.send(Event::ImageReady(ImageInfo {
+                    name,
+                    id: image.details.id.clone(),
+                    built: image.built,
+                    pulled: image.pulled,
+                    seconds: started.elapsed().as_secs_f64(),
+                    built_from: label(ORIGIN_LABEL).or_else(|| label("org.opencontainers.image.revision")),
+                    stale: image.stale,
+                }));
+                Ok(Arc::new(image))
+            }
+            Err(Setback { reason, tail, log }) => {
+                let for_jobs = Setback {
+                    reason: format!("image {name}: {reason}"),
+                    tail: tail.clone(),
+                    log: log.clone(),
+                };
+                self.events.send(Event::ImageFailed { name, reason, log, tail });
+                Err(for_jobs.into())
+            }
+        }
+    }
+
+    async fn find_or_pull(&self, name: &str, reference: &str) -> Result<ReadyImage> {
+        let wanted = &self.engine.identity().platform;
+        let found = self.engine.image(reference).await?;
+        let found = found.filter(|image| wanted.is_empty() || wanted.starts_with(&image.platform));
+        let pulled = found.is_none();
+        let details = match found {
+            Some(details) => details,
+            None => self.pull(name, reference).await?,
+        };
+        Ok(ReadyImage { reference: reference.to_owned(), details, built: false, pulled, stale: false })
+    }
+
+    async fn pull(&self, name: &str, reference: &str) -> Result<ImageDetails> {
+        self.events.send(Event::ImageStarted { name: name.to_owned(), action: ImageAction::Pull });
+        let progress = |line| self.events.send(Event::ImageProgress { name: name.to_owned(), line });
+        // Registries hiccup, and a night's run should not be lost to that.
+        if self.engine.pull(reference, progress).await.is_err() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            self.engine.pull(reference, progress).await?;
+        }
+        self.engine.image(reference).await?.context("the engine lost the image that it pulled")
+    }
+
+    async fn keep_from_eviction(&self, name: &str) -> Result<()> {
+        let lock = self.state.lock_shared(&in_use_lock(name)).await?;
+        self.in_use.lock().expect("no holder panics").push(lock);
+        Ok(())
+    }
+}
+
+fn in_use_lock(name: &str) -> String {
+    format!("in use {name}")
+}

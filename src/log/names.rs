@@ -1,0 +1,47 @@
+//! Where logs and artifacts are, relative to the run's folder.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::digest::Digest;
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b':');
+
+pub fn job_log(id: &str) -> String {
+    format!("logs/{}.log", stem(id))
+}
+
+pub fn service_log(id: &str, service: &str) -> String {
+    format!("logs/{}@{}.log", stem(id), stem(service))
+}
+
+pub fn image_log(name: &str) -> String {
+    format!("logs/image={}.log", stem(name))
+}
+
+pub fn artifact_folder(id: &str) -> String {
+    format!("artifacts/{}", stem(id))
+}
+
+/// Distinct for distinct names, and free of `:`, which CI artifact stores refuse.
+fn stem(name: &str) -> String {
+    let stem = utf8_percent_encode(name, ESCAPED).to_string().replace(':', "+");
+    if stem.len() <= 110 {
+        stem
+    } else {
+        format!("{}~{}", &stem[..70], Digest::new("name").add(name).finish())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_is_one_file_name_of_its_own() {
+        assert_eq!(job_log("cli:claude"), "logs/cli+claude.log");
+        assert_eq!(job_log("cli:../a+b"), "logs/cli+..%2Fa%2Bb.log");
+        let long = "x".repeat(400);
+        assert_ne!(job_log(&format!("{long}1")), job_log(&format!("{long}2")));
+        assert!(service_log(&long, &long).len() < 255);
+    }
+}

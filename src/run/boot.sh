@@ -1,0 +1,46 @@
+# shellcheck shell=sh disable=SC2034,SC2154
+# The first process of every container. Its settings arrive as one line on stdin, so that the
+# container's configuration holds no variable; boot.rs writes that line and names what it sets.
+exec 2>&1 3<&0 </dev/null
+ocdock_newline='
+'
+IFS= read -r ocdock_settings <&3 || exit 125
+eval "$ocdock_settings"
+
+ocdock_leave() {
+    kill -KILL -1 2>/dev/null
+    eval "$ocdock_wipe"
+    exit "$1"
+}
+
+for ocdock_folder in "$ocdock_home" "$ocdock_workdir"; do
+    [ -d "$ocdock_folder" ] || mkdir -p -- "$ocdock_folder" || ocdock_leave 125
+done
+(
+    umask 077
+    printf '%s\n' "$ocdock_enter" >/dev/shm/.ocdock-enter || exit
+    [ -z "$ocdock_has_logins" ] || cp -R /host-auth/. "$ocdock_home"
+) || ocdock_leave 125
+echo 'ocdock: container ready'
+
+# Stdin ends when ocdock does, even by kill -9. Nothing may run on after that.
+ocdock_wait_for_the_end() {
+    while read -r _ <&3; do :; done
+}
+
+if [ "$#" -eq 0 ]; then
+    ocdock_wait_for_the_end
+    ocdock_leave 0
+fi
+
+(
+    trap '' HUP INT QUIT TERM
+    ocdock_wait_for_the_end
+    # Again and again, as the job may not have been started yet.
+    while :; do kill -KILL -1 2>/dev/null; done
+) &
+(
+    eval "$ocdock_enter"
+    exec "$@" 3<&-
+)
+ocdock_leave "$?"
