@@ -1,7 +1,8 @@
 //! What happens in a run. `events.jsonl` holds these, and every report derives from them.
 
-use std::sync::Arc;
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
@@ -240,6 +241,7 @@ impl CancelCause {
 pub struct Sender {
     channel: mpsc::UnboundedSender<Event>,
     backlog: Arc<AtomicUsize>,
+    noticed: Arc<Mutex<HashSet<String>>>,
 }
 
 pub struct Receiver {
@@ -250,7 +252,10 @@ pub struct Receiver {
 pub fn channel() -> (Sender, Receiver) {
     let (sender, receiver) = mpsc::unbounded_channel();
     let backlog = Arc::<AtomicUsize>::default();
-    (Sender { channel: sender, backlog: backlog.clone() }, Receiver { channel: receiver, backlog })
+    (
+        Sender { channel: sender, backlog: backlog.clone(), noticed: Arc::default() },
+        Receiver { channel: receiver, backlog },
+    )
 }
 
 impl Sender {
@@ -260,8 +265,12 @@ impl Sender {
         let _ = self.channel.send(event);
     }
 
+    /// Says it once in a run, however many jobs have it to say.
     pub fn notice(&self, message: impl Into<String>) {
-        self.send(Event::Notice { message: message.into() });
+        let message = message.into();
+        if self.noticed.lock().expect("no holder panics").insert(message.clone()) {
+            self.send(Event::Notice { message });
+        }
     }
 
     /// Holds back a job that prints faster than the terminal shows it, so that memory stays bounded.

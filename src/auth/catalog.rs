@@ -58,7 +58,7 @@ impl Catalog {
             let name = bare(item);
             let mut logins = self.serving(name);
             logins.extend(self.logins().filter(|(_, login)| folders(login).any(|folder| folder == name)));
-            if logins.is_empty() {
+            if logins.is_empty() && name != EVERY {
                 let with_files = self.logins().filter(|(_, login)| folders(login).next().is_some());
                 let names: Vec<_> = with_files.map(|(name, _)| name).collect();
                 let choices = format!("use `all`, `none`, or a comma list of: {}", names.join(", "));

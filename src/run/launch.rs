@@ -45,7 +45,7 @@ impl Launch<'_> {
         let snapshot = Snapshot::write(workshop, self.grant)?;
         let (container, mounted) = self.create(workshop, snapshot.as_ref()).await?;
         for warning in &container.warnings {
-            workshop.events.notice(format!("{}: the engine says: {warning}", self.purpose));
+            workshop.events.notice(format!("the engine says: {warning}"));
         }
         let mut files: Vec<_> = self.extra_file.iter().cloned().collect();
         for path in &self.planned.files {

@@ -125,7 +125,11 @@ async fn converse(container: &Container, command: Vec<String>, masker: &Masker) 
         let (mut stdout, mut stderr) = (masker.stream(), masker.stream());
         while let Some(chunk) = output.try_next().await? {
             let mut masked = Vec::new();
-            if chunk.is_stderr { &mut stderr } else { &mut stdout }.push(&chunk.bytes, &mut masked);
+            let stream = if chunk.is_stderr { &mut stderr } else { &mut stdout };
+            stream.push(&chunk.bytes, &mut masked);
+            if on_terminal {
+                stream.release_keystrokes(&mut masked);
+            }
             show(&masked, chunk.is_stderr)?;
         }
         for (mut stream, is_stderr) in [(stdout, false), (stderr, true)] {
