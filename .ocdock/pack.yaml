@@ -1,0 +1,3 @@
+name: ocdock
+image: lint
+excludes: [target]
