@@ -5,7 +5,7 @@ LANES ?= live-models live-gateway gateway-network plugins mcp-channels onboard q
 
 TEST = $(shell cargo nextest --version >/dev/null 2>&1 && echo nextest run --no-fail-fast || echo test)
 
-.PHONY: run lanes smoke build test lint stop-engine rust
+.PHONY: run lanes smoke build test bench lint stop-engine rust
 
 run: build
 	scripts/with-engine target/release/ocdock run $(LANES) --mock --release $(RELEASE)
@@ -24,6 +24,10 @@ build: rust
 
 test: rust
 	scripts/with-engine cargo $(TEST) --locked
+
+# Such as `make bench BENCH="unchanged edited --repeats 9"`.
+bench: build
+	scripts/bench $(BENCH)
 
 lint: rust
 	cargo fmt --check
