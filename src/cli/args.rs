@@ -58,6 +58,16 @@ pub enum Command {
         /// A job's id, or a recipe and its values; by default the pack's own image
         job: Vec<String>,
     },
+    /// Show past runs: each job's verdicts, how flaky it is, and where it last passed
+    History {
+        /// A job's id, a recipe or a glob, to see each of its runs
+        job: Option<String>,
+    },
+    /// Rebuild a run's reports from its events, or merge its shards into --out
+    Report {
+        #[arg(required = true, value_name = "DIR")]
+        folders: Vec<std::path::PathBuf>,
+    },
     /// Let the checkout's own pack, as it is now, have logins and host variables
     Trust,
     /// Remove what dead runs left, and your cached stages and images

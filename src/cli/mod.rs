@@ -5,9 +5,11 @@ mod build;
 mod clean;
 mod console;
 mod flags;
+mod history;
 mod list;
 mod plan;
 mod project;
+mod report;
 mod run;
 mod session;
 mod shell;
@@ -65,6 +67,8 @@ async fn perform(Cli { flags, command, recipe, args }: Cli) -> Result<u8> {
         Command::Plan { selection } => plan::show(Project::open(flags)?, &selection, args),
         Command::Build { selection } => build::build(Project::open(flags)?, &selection).await,
         Command::Shell { job } => shell::shell(Project::open(flags)?, &job, args).await,
+        Command::History { job } => history::history(&flags, job.as_deref()),
+        Command::Report { folders } => report::report(&flags, &folders),
         Command::Trust => trust::trust(&Project::open(flags)?),
         Command::Clean { all } => clean::clean(&flags, all).await,
     }

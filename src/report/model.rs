@@ -149,6 +149,14 @@ impl Run {
         }
     }
 
+    /// The results of each job that `--repeat` ran more than once.
+    pub fn repeats(&self) -> IndexMap<&str, Vec<&JobResult>> {
+        let mut repeats = IndexMap::<_, Vec<_>>::new();
+        self.results().for_each(|result| repeats.entry(original(&result.id)).or_default().push(result));
+        repeats.retain(|_, results| results.len() > 1);
+        repeats
+    }
+
     /// All uploads as one.
     pub fn stage(&self) -> StageInfo {
         self.stages.iter().fold(StageInfo::default(), |sum, Timed { info, .. }| StageInfo {
@@ -160,9 +168,7 @@ impl Run {
 
     /// The command line that runs one job again under this run's conditions.
     pub fn command_for(&self, id: &str) -> String {
-        // The copies of a repeated job are `id#2` and so on.
-        let id = id.rsplit_once('#').filter(|(_, copy)| copy.parse::<u32>().is_ok()).map_or(id, |(id, _)| id);
-        let mut words = vec!["ocdock", "run", id];
+        let mut words = vec!["ocdock", "run", original(id)];
         words.extend(self.info.flags.iter().map(String::as_str));
         if !self.info.args.is_empty() {
             words.push("--");
@@ -170,6 +176,11 @@ impl Run {
         }
         shell_words::join(words)
     }
+}
+
+/// The copies that `--repeat` makes of a job are `id#2` and so on.
+fn original(id: &str) -> &str {
+    id.rsplit_once('#').filter(|(_, copy)| copy.parse::<u32>().is_ok()).map_or(id, |(id, _)| id)
 }
 
 impl Job {

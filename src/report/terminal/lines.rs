@@ -116,6 +116,15 @@ impl Lines {
             lines.push(self.line(text::label(job.verdict), colour(job.verdict), &text));
         }
 
+        for (id, results) in run.repeats() {
+            let failed = results.iter().filter(|job| job.verdict.is_failure()).count();
+            let tested = failed + results.iter().filter(|job| job.verdict.is_pass()).count();
+            if let Some(percent) = (failed * 100).checked_div(tested) {
+                let text = format!("{id} failed {failed} of {} ({percent}%)", text::count(tested, "time"));
+                lines.push(self.line("Repeated", Color::Cyan, &text));
+            }
+        }
+
         let stale = run.results().filter(|job| job.stale_image).count();
         if stale > 0 {
             let text =

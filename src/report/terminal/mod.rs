@@ -143,6 +143,15 @@ mod tests {
     }
 
     #[test]
+    fn repeats_give_a_failure_rate() {
+        let mut records = samples::single(samples::info(&["unit"]), samples::result("unit", Verdict::Failed));
+        for (id, verdict) in [("unit#2", Verdict::Passed), ("unit#3", Verdict::Cancelled)] {
+            records.push(Record { at: 9.0, event: Event::JobFinished(samples::result(id, verdict)) });
+        }
+        assert!(transcript(&records, &Trends::default()).contains("Repeated unit failed 1 of 2 times (50%)"));
+    }
+
+    #[test]
     fn what_is_going_on() {
         let (mut run, mut activity, mut views) = (Run::default(), Activity::default(), Vec::new());
         let mut lines = Lines::new(false, LogHint::Command);
