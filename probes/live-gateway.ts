@@ -11,6 +11,7 @@ import type { Config } from "./lib/openclaw.ts";
 import { callTools, echo, readImage } from "./lib/prompts.ts";
 import type { Rpc } from "./lib/rpc.ts";
 import { nonce, probe, skipStep, step } from "./lib/steps.ts";
+import { atLeast } from "./lib/version.ts";
 import { assertAnsweredBy, installation, type Model, selectModels } from "./models/catalog.ts";
 import { readSelection } from "./models/selection.ts";
 import { Tally } from "./models/tally.ts";
@@ -57,7 +58,8 @@ function agentConfig(models: Model[]): Config {
     sandbox: { mode: "off" },
     skipBootstrap: true,
   };
-  return { agents: { defaults } };
+  // Code mode would hide `read` and `exec` behind a script that the model has to write.
+  return { agents: { defaults }, tools: atLeast("2026.6.9") ? { codeMode: false } : {} };
 }
 
 async function openSession(rpc: Rpc, ref: string): Promise<Ask> {

@@ -29,8 +29,7 @@ release:
   run: node /ocdock/probes/live-gateway.ts
 mock:
   env:
-    # Every step, with one model for each API that the mock speaks, and time for a busy machine.
+    # Every step, and time for a busy machine.
     OPENCLAW_LIVE_GATEWAY_SMOKE: '0'
-    OPENCLAW_LIVE_GATEWAY_MAX_MODELS: '3'
     OPENCLAW_LIVE_GATEWAY_STEP_TIMEOUT_MS: '300000'
     OPENCLAW_LIVE_GATEWAY_MODEL_TIMEOUT_MS: '600000'

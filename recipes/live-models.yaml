@@ -24,7 +24,6 @@ release:
   run: node /ocdock/probes/live-models.ts
 mock:
   env:
-    # One model for each API that the mock speaks, and time for a busy machine.
-    OPENCLAW_LIVE_MAX_MODELS: '3'
+    # Time for a busy machine.
     OPENCLAW_LIVE_SETUP_TIMEOUT_MS: '300000'
     OPENCLAW_LIVE_MODEL_TIMEOUT_MS: '120000'

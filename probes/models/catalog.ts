@@ -6,8 +6,16 @@ import { type Config, OpenClaw } from "../lib/openclaw.ts";
 import { whoWasTold } from "../lib/provider.ts";
 import { note } from "../lib/steps.ts";
 import { version } from "../lib/version.ts";
-import { MOCKED_PROVIDERS, mockedProvidersConfig } from "./mocked.ts";
-import { allowsProvider, isCli, isMeantBy, modern, type Selection, splitRef } from "./selection.ts";
+import { mockedProvidersConfig } from "./mocked.ts";
+import {
+  allowsProvider,
+  apiProviders,
+  isCli,
+  isMeantBy,
+  modern,
+  type Selection,
+  splitRef,
+} from "./selection.ts";
 
 export type Model = { ref: string; seesImages: boolean };
 type Listed = { key: string; input: string; available: boolean | null };
@@ -29,18 +37,17 @@ export function installation(): OpenClaw {
 }
 
 export async function selectModels(claw: OpenClaw, selection: Selection): Promise<Model[]> {
-  const { models } = await claw.json<{ models: Listed[] }>(["models", "list", "--all"]);
+  const models = await listModels(claw);
   const usable = models
     .filter(({ available }) => available)
     .map(({ key }) => key)
     .filter((ref) => {
       const { provider } = splitRef(ref);
-      const served = isMock ? MOCKED_PROVIDERS.includes(provider) : !isCli(provider);
-      return served && allowsProvider(selection, provider);
+      return !isCli(provider) && allowsProvider(selection, provider);
     });
   const wanted =
     selection.named.length > 0
-      ? usable.filter((ref) => selection.named.some((name) => isMeantBy(name, ref)))
+      ? [...new Set(selection.named.flatMap((name) => resolveName(name, usable)))]
       : modern(usable);
   const chosen = wanted.slice(0, selection.max || undefined);
   note(`testing ${chosen.length} of ${wanted.length} matching models`);
@@ -48,6 +55,25 @@ export async function selectModels(claw: OpenClaw, selection: Selection): Promis
     ref,
     seesImages: models.some(({ key, input }) => key === ref && input.includes("image")),
   }));
+}
+
+async function listModels(claw: OpenClaw): Promise<Listed[]> {
+  // Later releases list a provider only after asking it, unless the config declares its models.
+  const canRefresh = async () =>
+    (await claw.run(["models", "list", "--help"])).stdout.includes("--refresh");
+  const refresh = !isMock && (await canRefresh()) ? ["--refresh"] : [];
+  return (await claw.json<{ models: Listed[] }>(["models", "list", "--all", ...refresh])).models;
+}
+
+/** Providers serve more than the catalog lists, so an unlisted model is tried if there is a key. */
+function resolveName(name: string, usable: string[]): string[] {
+  const listed = usable.filter((ref) => isMeantBy(name, ref));
+  if (listed.length > 0) return listed;
+  const { provider, id } = splitRef(name);
+  const served = apiProviders(provider).find((api) =>
+    usable.some((ref) => ref.startsWith(`${api}/`)),
+  );
+  return served ? [`${served}/${id}`] : [];
 }
 
 /** A fallback model could have given the same reply. */

@@ -1,23 +1,29 @@
 // Under --mock, OpenClaw's own providers and made-up keys are used, with only the base URL changed.
 import type { Config } from "../lib/openclaw.ts";
 import { mockUrl } from "../lib/provider.ts";
+import { atLeast } from "../lib/version.ts";
 
-const PROVIDERS = {
-  anthropic: { path: "", api: "anthropic-messages", model: "claude-sonnet-4-6" },
-  openai: { path: "/v1", api: "openai-responses", model: "gpt-5.4" },
-  google: { path: "/v1beta", api: "google-generative-ai", model: "gemini-3.1-pro-preview" },
+/** One model for each API that the mock speaks. */
+export const MOCKED_MODELS = {
+  anthropic: "claude-sonnet-4-6",
+  openai: "gpt-5.4",
+  google: "gemini-3.1-pro-preview",
 };
 
-export const MOCKED_PROVIDERS = Object.keys(PROVIDERS);
-
 export function mockedProvidersConfig(): Config {
-  const providers = Object.entries(PROVIDERS).map(([name, { path, api, model }]) => [
-    name,
-    {
-      baseUrl: mockUrl() + path,
-      api,
-      models: [{ id: model, name: model, input: ["text", "image"] }],
-    },
-  ]);
-  return { models: { providers: Object.fromEntries(providers) } };
+  // Earlier releases have no such setting, and never call the Responses API at a private address.
+  const canAllowPrivate = atLeast("2026.4.12");
+  const provider = (id: string, path: string, api: string) => ({
+    baseUrl: mockUrl() + path,
+    api,
+    models: [{ id, name: id, api, input: ["text", "image"] }],
+    request: canAllowPrivate ? { allowPrivateNetwork: true } : undefined,
+  });
+  const { anthropic, openai, google } = MOCKED_MODELS;
+  const providers = {
+    anthropic: provider(anthropic, "", "anthropic-messages"),
+    openai: provider(openai, "/v1", canAllowPrivate ? "openai-responses" : "openai-completions"),
+    google: provider(google, "/v1beta", "google-generative-ai"),
+  };
+  return { models: { providers } };
 }

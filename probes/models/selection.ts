@@ -1,6 +1,7 @@
 // Which models a lane's variables ask for.
 import { isMock, listEnv, numberEnv } from "../lib/env.ts";
-import { MOCKED_PROVIDERS } from "./mocked.ts";
+import { skip } from "../lib/steps.ts";
+import { MOCKED_MODELS } from "./mocked.ts";
 
 export type Selection = {
   /** Each `provider/model` or bare model id; none means `modern`. */
@@ -20,15 +21,28 @@ const PROVIDERS_OF_CLI: Record<string, string[]> = {
 
 // The families' oldest versions that count as modern.
 const MODERN_FROM = { claude: "4.6", gemini: "3", gpt: "5.2" };
-const SPECIAL_PURPOSE = /haiku|audio|image|realtime|research|embed|tts|live|-pro$|oss/;
+const LEFT_OUT =
+  /haiku|gemma|gpt-oss|^o\d|^gpt.*-pro$|latest|audio|image|realtime|research|embed|tts/;
 
 /** `prefix` is OPENCLAW_LIVE or OPENCLAW_LIVE_GATEWAY. */
 export function readSelection(prefix: string): Selection {
-  const providers = listEnv(`${prefix}_PROVIDERS`).filter((name) => name !== "all");
-  return {
+  const selection = {
     named: listEnv(`${prefix}_MODELS`).filter((name) => name !== "modern" && name !== "all"),
-    providers: providers.length === 0 && isMock ? MOCKED_PROVIDERS : providers,
+    providers: listEnv(`${prefix}_PROVIDERS`).filter((name) => name !== "all"),
     max: numberEnv(`${prefix}_MAX_MODELS`, 0),
+  };
+  return isMock ? narrowToMock(selection) : selection;
+}
+
+/** Under --mock, `modern` means the mock's models, and no other provider is called. */
+function narrowToMock(selection: Selection): Selection {
+  const served = Object.entries(MOCKED_MODELS).filter(([name]) => allowsProvider(selection, name));
+  if (served.length === 0) skip(`the mock serves only ${Object.keys(MOCKED_MODELS).join(", ")}`);
+  const models = served.map((ref) => ref.join("/")).slice(0, selection.max || undefined);
+  return {
+    named: selection.named.length > 0 ? selection.named : models,
+    providers: served.map(([name]) => name),
+    max: selection.max,
   };
 }
 
@@ -69,7 +83,7 @@ export function modern(refs: string[]): string[] {
 function isModern(ref: string): boolean {
   const { id } = splitRef(ref);
   const oldest = Object.entries(MODERN_FROM).find(([family]) => id.includes(family))?.[1] ?? "";
-  return !SPECIAL_PURPOSE.test(id) && compareVersions(versionOf(ref), oldest) >= 0;
+  return !LEFT_OUT.test(id) && compareVersions(versionOf(ref), oldest) >= 0;
 }
 
 /** `4.6` for claude-sonnet-4-6, and `4` for claude-opus-4-20250514, whose tail is a date. */

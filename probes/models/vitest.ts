@@ -35,7 +35,10 @@ await probe(name, async () => {
   if (isMock) OpenClaw.withLogins().configure(mockedProvidersConfig());
 
   const lines: string[] = [];
-  const env = { [`${lane.prefix}_PROVIDERS`]: selection.providers.join(",") };
+  const env = {
+    [`${lane.prefix}_PROVIDERS`]: selection.providers.join(","),
+    [`${lane.prefix}_MODELS`]: selection.named.join(",") || "modern",
+  };
   const code = await runLiveTest(lane.file, env, (line) => {
     if (line.includes("[live] ")) lines.push(stripVTControlCharacters(line));
   });
