@@ -1,13 +1,14 @@
 //! Finds or makes the image in which a job finds the checkout.
 
-use std::collections::HashMap;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow};
-use tokio::sync::{OnceCell, oneshot};
+use anyhow::{Context, Result};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
 use super::catalog::{Catalog, Family, REPOSITORY};
@@ -18,19 +19,16 @@ use super::repository;
 use super::snapshot::Snapshot;
 use crate::engine::{Container, Engine, ImageDetails, Owner};
 use crate::event::{Event, Sender, StageInfo};
+use crate::once::OncePerKey;
 use crate::state::{Lock, State};
 
 const PROGRESS_EVERY: u64 = 2 << 20;
-
-/// A failure is kept too, or each waiting job would repeat the upload.
-type Outcome = OnceCell<Result<Stage, String>>;
 
 pub struct Stager {
     catalog: Catalog,
     snapshot: Arc<Snapshot>,
     events: Sender,
-    /// By key.
-    stages: Mutex<HashMap<String, Arc<Outcome>>>,
+    stages: OncePerKey<String, Stage>,
     holds: Mutex<Vec<Lock>>,
     has_uploaded: AtomicBool,
     has_reported_scan: AtomicBool,
@@ -57,7 +55,7 @@ impl Stager {
             catalog: Catalog { engine, state },
             snapshot,
             events,
-            stages: Mutex::default(),
+            stages: OncePerKey::default(),
             holds: Mutex::default(),
             has_uploaded: AtomicBool::new(false),
             has_reported_scan: AtomicBool::new(false),
@@ -68,12 +66,12 @@ impl Stager {
     pub async fn image_for(&self, base: &ImageDetails, owner: Owner, git: bool) -> Result<String> {
         let family = Family::new(&self.catalog.engine.identity().owner, &base.id, owner);
         let key = family.key(&self.snapshot.digest, false);
-        let files = self.once(&family, &key, self.add_files(&family)).await?;
+        let files = self.once(&family, &key, self.add_files(&family).boxed()).await?;
         if !git {
             return Ok(files.image);
         }
         let key = family.key(&files.drift.digest(&self.snapshot), true);
-        Ok(self.once(&family, &key, self.add_repository(&family, &key, &files)).await?.image)
+        Ok(self.once(&family, &key, self.add_repository(&family, &key, &files).boxed()).await?.image)
     }
 
     /// Only an upload takes up space, so a run without one asks the engine nothing.
@@ -85,15 +83,9 @@ impl Stager {
         }
     }
 
-    /// Runs `make` only if no job, in this process or another, has made the stage.
-    async fn once(
-        &self,
-        family: &Family,
-        key: &str,
-        make: impl Future<Output = Result<Stage>>,
-    ) -> Result<Stage> {
-        let cell =
-            Arc::clone(self.stages.lock().expect("no holder panics").entry(key.to_owned()).or_default());
+    /// Runs `make` only if no job, in this process or another, has made the stage. It is boxed because
+    /// each future that awaits another holds copies of it, and unboxed they overflow the stack.
+    async fn once(&self, family: &Family, key: &str, make: BoxFuture<'_, Result<Stage>>) -> Result<Stage> {
         let find_or_make = async {
             let started = Instant::now();
             self.hold(key).await?;
@@ -112,8 +104,9 @@ impl Stager {
             self.report(&stage, started);
             anyhow::Ok(stage)
         };
-        let stage = cell.get_or_init(|| async { find_or_make.await.map_err(|error| format!("{error:#}")) });
-        stage.await.clone().map_err(|cause| anyhow!("cannot stage the checkout: {cause}"))
+        self.stages
+            .get(key.to_owned(), async { find_or_make.await.context("cannot stage the checkout") })
+            .await
     }
 
     async fn find(&self, key: &str) -> Result<Option<Stage>> {
