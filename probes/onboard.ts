@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { cases } from "./lib/cases.ts";
+import { pathWith } from "./lib/files.ts";
 import { CLI, OpenClaw } from "./lib/openclaw.ts";
 import { nonce, note, probe } from "./lib/steps.ts";
 import {
@@ -101,7 +102,9 @@ async function remote(): Promise<void> {
 }
 
 async function reset(): Promise<void> {
-  const claw = OpenClaw.fresh().configure({
+  // Older versions reset by way of `trash`, and without it keep everything.
+  const PATH = pathWith({ trash: 'rm -rf -- "$@"' });
+  const claw = OpenClaw.fresh({ PATH }).configure({
     gateway: { mode: "remote", remote: { url: REMOTE_URL, token: nonce("token") } },
   });
   await claw.run([...QUICKSTART, "--reset"]);

@@ -15,3 +15,12 @@ export function writeFiles(dir: string, files: Record<string, string | object>):
   }
   return dir;
 }
+
+/** A value for PATH that finds these shell scripts first. */
+export function pathWith(programs: Record<string, string>): string {
+  const bin = tempDir("bin");
+  for (const [name, script] of Object.entries(programs)) {
+    writeFileSync(join(bin, name), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+  }
+  return `${bin}:${process.env.PATH}`;
+}
