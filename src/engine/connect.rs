@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fs, io};
 
 use anyhow::Result;
 use bollard::errors::Error as ApiError;
 use bollard::models::{SystemInfo, SystemVersion};
 use bollard::{API_DEFAULT_VERSION, Docker};
 
-use super::{Connection, Endpoint, Engine, Identity, Unreachable, cause_of};
+use super::{Connection, Endpoint, Engine, Identity, Unreachable, cause_of, ssh};
 
 type ApiVersion = (usize, usize);
 
@@ -64,9 +65,14 @@ fn open(endpoint: &Endpoint) -> Result<Docker, ApiError> {
     let (host, version) = (endpoint.host.as_str(), API_DEFAULT_VERSION);
     match (host.split_once("://"), &endpoint.certificates) {
         (Some(("unix", _)), _) => Docker::connect_with_unix(host, REQUEST_SECONDS, version),
-        (Some(("ssh", _)), _) => Docker::connect_with_ssh(host, REQUEST_SECONDS, version, None),
+        (Some(("ssh", _)), _) => ssh::open(host, REQUEST_SECONDS),
         (Some(("tcp", _)), Some(folder)) => {
             let [key, cert, ca] = ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
+            // bollard would go on without a client certificate, and the engine would only hang up.
+            for path in [&key, &cert, &ca] {
+                fs::File::open(path)
+                    .map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
+            }
             Docker::connect_with_ssl(host, &key, &cert, &ca, REQUEST_SECONDS, version)
         }
         (Some(("tcp", _)), None) => Docker::connect_with_http(host, REQUEST_SECONDS, version),
@@ -132,7 +138,11 @@ fn facts(endpoint: &Endpoint, api: ApiVersion, version: SystemVersion, info: Sys
 }
 
 fn unreachable(endpoint: &Endpoint, cause: &str) -> Unreachable {
-    let hint = if cause.contains("ermission denied") {
+    let hint = if endpoint.host.starts_with("ssh://") {
+        &format!("check that `ssh {} docker version` works and asks nothing", endpoint.host)
+    } else if endpoint.certificates.is_some() {
+        "check the address, and ca.pem, cert.pem and key.pem in DOCKER_CERT_PATH or the context"
+    } else if cause.contains("ermission denied") {
         "add your user to the `docker` group, or use a rootless engine"
     } else {
         "start Docker, or name another engine with DOCKER_HOST or --context"

@@ -10,6 +10,7 @@ mod images;
 mod leftovers;
 mod network;
 mod registry;
+mod ssh;
 mod volumes;
 
 use std::collections::HashMap;
