@@ -23,6 +23,7 @@ build: rust
 	cargo build --release --locked
 
 test: rust
+	-scripts/remote-engine install
 	scripts/with-engine cargo $(TEST) --locked
 
 # Such as `make bench BENCH="unchanged edited --repeats 9"`.

@@ -1,3 +1,6 @@
 //! The real binary against a real engine. `make test` provides the engine and the image.
 
 mod harness;
+mod remote;
+mod reports;
+mod shards;
