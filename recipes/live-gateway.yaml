@@ -28,6 +28,8 @@ timeout: 25m
 release:
   run: node /ocdock/probes/live-gateway.ts
 mock:
+  auth:
+    any: ${{ matrix.preset.provider || env.OPENCLAW_LIVE_GATEWAY_PROVIDERS || 'anthropic,openai,google' }}
   env:
     # Every step, and time for a busy machine.
     OPENCLAW_LIVE_GATEWAY_SMOKE: '0'

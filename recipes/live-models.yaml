@@ -23,6 +23,8 @@ timeout: 20m
 release:
   run: node /ocdock/probes/live-models.ts
 mock:
+  auth:
+    any: ${{ matrix.preset.provider || env.OPENCLAW_LIVE_PROVIDERS || 'anthropic,openai,google' }}
   env:
     # Time for a busy machine.
     OPENCLAW_LIVE_SETUP_TIMEOUT_MS: '300000'
