@@ -37,7 +37,8 @@ aimock.on({ predicate: () => true }, (completion) => {
   };
   exchanges.push(exchange);
   console.log(`${exchange.userAgent} asked ${exchange.model}: ${exchange.reply.slice(0, 200)}`);
-  return reply;
+  // Gemini ends a tool call with STOP. aimock's own FUNCTION_CALL is an error to some clients.
+  return /generateContent/i.test(url) ? { ...reply, finishReason: "stop" } : reply;
 });
 await aimock.start();
 
