@@ -1,6 +1,8 @@
 //! The real binary against a real engine. `make test` provides the engine and the image.
 
+mod context;
 mod harness;
 mod remote;
 mod reports;
 mod shards;
+mod stage;

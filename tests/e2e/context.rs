@@ -1,0 +1,72 @@
+//! Build contexts from the checkout.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
+
+use crate::harness::{IMAGE, Project, docker};
+
+/// The Dockerfile is left out of the list: BuildKit can be given it only inside the context.
+const LIST: &str = "find /c -type f ! -name Dockerfile | sort";
+
+/// An image `name` that copies the checkout's folder `name` to /c, and a recipe `name` that lists it.
+fn copy_context(project: &Project, name: &str, dockerignore: &str) {
+    let dockerfile = format!("FROM {IMAGE}\nLABEL project={:?}\nCOPY . /c\n", project.home);
+    project
+        .file(&format!("{name}/Dockerfile"), dockerfile)
+        .file(&format!("{name}/.dockerignore"), dockerignore);
+    project.pack_file(&format!("images/{name}/image.yaml"), format!("context: {name}\n"));
+    project.recipe(name, &format!("image: {name}\ncheckout: false\nrun: {LIST}"));
+}
+
+#[test]
+fn only_what_dockerignore_lets_through_enters_the_image_and_its_tag() {
+    let project = Project::new();
+    copy_context(&project, "app", "*\n!src/**/*.c\n");
+    project.file("app/src/a/b/x.c", "").file("app/src/n.txt", "");
+    project.file(".gitignore", "private.c\n").file("app/src/private.c", "");
+    let first = project.run("app").exits(0);
+    assert_eq!(first.log("app"), "/c/src/a/b/x.c\n");
+
+    let is_built_after =
+        |path| project.file(path, "edited").run("app").exits(0).summary()["images"][0]["built"] == true;
+    assert!(!is_built_after("app/src/n.txt"));
+    assert!(is_built_after("app/src/a/b/x.c"));
+}
+
+fn any_dockerignore() -> impl Strategy<Value = String> {
+    let part = select(&["a", "b", "ab", "*", "**", "?", "a*", "*.c", "[a-b]", "[^a]*", "x.c", "."][..]);
+    let line = (
+        select(&["", "", "/", "!", "! /"][..]),
+        prop::collection::vec(part, 1..4),
+        select(&["", "", "/", " "][..]),
+    );
+    let line = line.prop_map(|(start, parts, end)| format!("{start}{}{end}\n", parts.join("/")));
+    prop::collection::vec(line, 2..6).prop_map(|lines| lines.concat())
+}
+
+#[test]
+fn generated_dockerignores_keep_what_the_docker_client_keeps() {
+    let (project, mut runner) = (Project::new(), TestRunner::deterministic());
+    let folder = prop::collection::vec(select(&["a/", "b/", "ab/"][..]), 0..4);
+    let paths = prop::collection::vec((folder, select(&["x.c", "y", ".z"][..])), 40);
+    let mut cases = Vec::new();
+    for number in 0..10 {
+        let (name, dockerignore) =
+            (format!("case{number}"), any_dockerignore().new_tree(&mut runner).unwrap());
+        copy_context(&project, &name, &dockerignore.current());
+        for (folders, file) in paths.new_tree(&mut runner).unwrap().current() {
+            project.file(&format!("{name}/{}{file}", folders.concat()), "");
+        }
+        cases.push((name, dockerignore.current()));
+    }
+    let run = project.run("all").exits(0);
+    for (name, dockerignore) in cases {
+        let tag = format!("ocdock-test/context:{}-{name}", run.id());
+        docker(&format!("build --quiet --tag {tag} {}", project.checkout.join(&name).display()));
+        let theirs = docker(&format!("run --rm --network none {tag} sh -c '{LIST}'"));
+        docker(&format!("rmi {tag}"));
+        assert_eq!(run.log(&name).trim_end(), theirs, "with this .dockerignore:\n{dockerignore}");
+    }
+}
