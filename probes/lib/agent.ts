@@ -9,7 +9,7 @@ export type TurnOptions = { attachments?: Attachment[]; timeoutMs?: number };
 export type TurnMeta = {
   /** Who answered. */
   agentMeta?: { provider?: string; model?: string };
-  executionTrace?: { runner?: string };
+  executionTrace?: { runner?: string; winnerProvider?: string };
   systemPromptReport?: { injectedWorkspaceFiles?: { name: string }[] };
 };
 

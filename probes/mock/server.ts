@@ -6,6 +6,7 @@ import { text } from "node:stream/consumers";
 import { LLMock } from "@copilotkit/aimock";
 import type { Exchange } from "../lib/provider.ts";
 import { agentRules } from "./agent-rules.ts";
+import { flattenTools } from "./namespaces.ts";
 import { probeRules } from "./probe-rules.ts";
 import { answer, readTurn } from "./script.ts";
 import { vitestRules } from "./vitest-rules.ts";
@@ -48,7 +49,7 @@ async function serve(request: IncomingMessage, response: ServerResponse): Promis
     return;
   }
   const id = randomUUID();
-  const body = await text(request);
+  const { body, restore } = flattenTools(await text(request));
   inFlight.set(id, { request, body });
   const answered = await fetch(aimock.url + request.url, {
     method: request.method,
@@ -59,7 +60,7 @@ async function serve(request: IncomingMessage, response: ServerResponse): Promis
   response.writeHead(answered.status, {
     "content-type": answered.headers.get("content-type") ?? "text/plain",
   });
-  response.end(await answered.bytes());
+  response.end(restore(await answered.text()));
 }
 
 createServer((request, response) => {

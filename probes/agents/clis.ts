@@ -1,0 +1,114 @@
+// The agent CLIs of images/agent-clis: making one ready to run, and proof that it took a turn.
+import assert from "node:assert/strict";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { isMock, requiredEnv } from "../lib/env.ts";
+import { mockUrl } from "../lib/provider.ts";
+import { note, waitFor } from "../lib/steps.ts";
+
+const PREFIX = "/opt/agent-clis";
+
+export type AgentCli = {
+  name: string;
+  package: string;
+  /** OpenClaw's name for it as a CLI backend, and the model that the lanes default to. */
+  backend: string;
+  model: string;
+  /** The plugin of OpenClaw that holds this backend. */
+  plugin: string;
+  acp: { command: string; package?: string };
+  /** Where it keeps its own conversations, below the home folder. */
+  transcripts: string;
+  prepare(): void;
+};
+
+export const AGENT_CLIS: AgentCli[] = [
+  {
+    name: "claude",
+    package: "@anthropic-ai/claude-code",
+    backend: "claude-cli",
+    model: "claude-sonnet-4-6",
+    plugin: "anthropic",
+    acp: { command: "claude-agent-acp", package: "@agentclientprotocol/claude-agent-acp" },
+    transcripts: ".claude/projects",
+    prepare() {
+      process.env.CLAUDE_CODE_EXECUTABLE = `${PREFIX}/bin/claude`;
+      process.env.CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC = "1";
+      if (isMock) process.env.ANTHROPIC_BASE_URL = mockUrl();
+    },
+  },
+  {
+    name: "codex",
+    package: "@openai/codex",
+    backend: "codex-cli",
+    model: "gpt-5.4",
+    plugin: "openai",
+    acp: { command: "codex-acp", package: "@zed-industries/codex-acp" },
+    transcripts: ".codex/sessions",
+    prepare() {
+      const key = process.env.CODEX_API_KEY || process.env.OPENAI_API_KEY;
+      if (key && !existsSync(join(homedir(), ".codex/auth.json"))) {
+        writeAtHome(".codex", "auth.json", JSON.stringify({ OPENAI_API_KEY: key }));
+      }
+      if (!isMock) return;
+      const provider = `{ name = "mock", base_url = "${mockUrl()}/v1", requires_openai_auth = true }`;
+      const config = `model = "${this.model}"\nmodel_provider = "mock"\nmodel_providers.mock = ${provider}\n`;
+      writeAtHome(".codex", "config.toml", config);
+    },
+  },
+  {
+    name: "gemini",
+    package: "@google/gemini-cli",
+    backend: "google-gemini-cli",
+    model: "gemini-3-flash-preview",
+    plugin: "google",
+    acp: { command: "gemini --acp" },
+    transcripts: ".gemini/tmp",
+    prepare() {
+      // Nobody is there to answer its question about OpenClaw's workspace.
+      process.env.GEMINI_CLI_TRUST_WORKSPACE = "true";
+      if (!isMock) return;
+      process.env.GOOGLE_GEMINI_BASE_URL = mockUrl();
+      const settings = {
+        security: { auth: { selectedType: "gemini-api-key" } },
+        privacy: { usageStatisticsEnabled: false },
+        model: { name: this.model },
+      };
+      writeAtHome(".gemini", "settings.json", JSON.stringify(settings));
+    },
+  },
+];
+
+/** The CLI that a matrix variable names, put on the `PATH` and pointed at its provider. */
+export function prepareCli(variable: string): AgentCli {
+  const name = requiredEnv(variable);
+  const cli = AGENT_CLIS.find((candidate) => candidate.name === name);
+  assert.ok(cli, `${variable} is "${name}", which is no agent CLI of this pack`);
+  process.env.PATH = `${PREFIX}/bin:${process.env.PATH}`;
+  cli.prepare();
+  noteVersion(cli.package);
+  return cli;
+}
+
+export function noteVersion(npmPackage: string): void {
+  const manifest = readFileSync(`${PREFIX}/lib/node_modules/${npmPackage}/package.json`, "utf8");
+  note(`${npmPackage} ${JSON.parse(manifest).version}`);
+}
+
+/** Only the CLI writes its transcripts, so no other model can make this pass. */
+export async function assertTookPart(cli: AgentCli, ...texts: string[]): Promise<void> {
+  const folder = join(homedir(), cli.transcripts);
+  const found = () =>
+    existsSync(folder) &&
+    readdirSync(folder, { recursive: true, withFileTypes: true })
+      .filter((entry) => entry.isFile() && /\.jsonl?$/.test(entry.name))
+      .map((file) => readFileSync(join(file.parentPath, file.name), "utf8"))
+      .some((transcript) => texts.every((text) => transcript.includes(text)));
+  await waitFor(`${texts.join(" and ")} in one of ${cli.name}'s own transcripts`, found, 20_000);
+}
+
+function writeAtHome(folder: string, name: string, content: string): void {
+  mkdirSync(join(homedir(), folder), { recursive: true, mode: 0o700 });
+  writeFileSync(join(homedir(), folder, name), content, { mode: 0o600 });
+}
