@@ -6,3 +6,4 @@ mod remote;
 mod reports;
 mod shards;
 mod stage;
+mod stand_in;
