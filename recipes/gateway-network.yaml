@@ -12,6 +12,6 @@ services:
     files: [probes]
     tools: { /ocdock/node_modules: probe-deps }
     command: node /ocdock/probes/gateway-network/gateway.ts
-    ready: { tcp: 18789, timeout: 5m }
+    ready: { log: '^the gateway is ready$', timeout: 10m }
 run: node /ocdock/probes/gateway-network/client.ts
 timeout: 10m

@@ -1,8 +1,7 @@
 import assert from "node:assert/strict";
 import { requiredEnv } from "../lib/env.ts";
-import { unlessStarting } from "../lib/gateway.ts";
 import { Rpc, RpcError } from "../lib/rpc.ts";
-import { nonce, note, probe, step, waitFor } from "../lib/steps.ts";
+import { nonce, note, probe, step } from "../lib/steps.ts";
 import { version } from "../lib/version.ts";
 
 function connect(token: string): Promise<Rpc> {
@@ -12,9 +11,7 @@ function connect(token: string): Promise<Rpc> {
 
 await probe("gateway-network", async () => {
   const token = requiredEnv("OPENCLAW_GATEWAY_TOKEN");
-  const rpc = await step("the right token connects", () =>
-    waitFor("the gateway to finish starting", () => connect(token).catch(unlessStarting), 300_000),
-  );
+  const rpc = await step("the right token connects", () => connect(token));
   note(`OpenClaw ${version()}, protocol ${rpc.hello?.protocol}`);
 
   await step("the gateway reports its health", async () => {

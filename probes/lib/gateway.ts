@@ -4,11 +4,14 @@ import { connect as connectTcp } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Config, Env, OpenClaw } from "./openclaw.ts";
 import { Rpc, RpcError } from "./rpc.ts";
-import { nonce, onExit, showOnFailure, waitFor } from "./steps.ts";
+import { nonce, note, onExit, showOnFailure, waitFor } from "./steps.ts";
 
 const START_TIMEOUT_MS = 300_000;
 const STOP_TIMEOUT_MS = 15_000;
 const LOG_LINES_SHOWN = 60;
+// OpenClaw gives one of its threads five seconds to start, which a busy machine can miss.
+const STARVED = /state lease heartbeat did not become ready.*trigger=timeout/;
+const STARTS = 3;
 
 /** Parts that no lane needs unless it says so: set one to `undefined` in `env` to have it. */
 export const TRIMMED: Env = {
@@ -25,6 +28,8 @@ export type GatewayOptions = {
   bind?: "loopback" | "lan";
   token?: string;
   env?: Env;
+  /** Prints the log as it comes. */
+  verbose?: boolean;
 };
 
 export type Gateway = {
@@ -36,6 +41,7 @@ export type Gateway = {
   /** An operator's connection. It waits out a start or a restart. */
   connect(): Promise<Rpc>;
   log(): string;
+  exited: Promise<unknown>;
   stop(): Promise<void>;
 };
 
@@ -53,6 +59,20 @@ export function gatewayConfig(token: string, port = 18789, bind = "loopback"): C
 
 /** Resolves once the gateway accepts an operator. Its log is shown if the probe fails. */
 export async function startGateway(claw: OpenClaw, options: GatewayOptions = {}): Promise<Gateway> {
+  for (let start = 1; ; start++) {
+    const gateway = spawnGateway(claw, options);
+    try {
+      (await gateway.connect()).close();
+      return gateway;
+    } catch (error) {
+      if (start === STARTS || !STARVED.test(gateway.log())) throw error;
+      note("the gateway gave up on a slow start, and was started again");
+      await gateway.stop();
+    }
+  }
+}
+
+function spawnGateway(claw: OpenClaw, options: GatewayOptions): Gateway {
   const { port = 18789, bind = "loopback" } = options;
   const token = options.token ?? process.env.OPENCLAW_GATEWAY_TOKEN ?? nonce("token");
   claw.configure(gatewayConfig(token, port, bind));
@@ -66,6 +86,7 @@ export async function startGateway(claw: OpenClaw, options: GatewayOptions = {})
   for (const stream of [child.stdout, child.stderr]) {
     stream.setEncoding("utf8").on("data", (chunk) => {
       log += chunk;
+      if (options.verbose) process.stdout.write(chunk);
     });
   }
   showOnFailure("gateway log", () => log.split("\n").slice(-LOG_LINES_SHOWN).join("\n"));
@@ -77,13 +98,14 @@ export async function startGateway(claw: OpenClaw, options: GatewayOptions = {})
     if (end !== null) throw new Error(`the gateway exited with ${end}`);
     return (await isListening(port)) && Rpc.connect(url, { token }).catch(unlessStarting);
   };
-  const gateway: Gateway = {
+  return {
     url,
     httpUrl: `http://127.0.0.1:${port}`,
     token,
     flags: ["--url", url, "--token", token],
     connect: () => waitFor("the gateway to accept a client", tryConnect, START_TIMEOUT_MS),
     log: () => log,
+    exited,
     async stop() {
       child.kill("SIGTERM");
       await Promise.race([exited, sleep(STOP_TIMEOUT_MS)]);
@@ -91,8 +113,6 @@ export async function startGateway(claw: OpenClaw, options: GatewayOptions = {})
       await exited;
     },
   };
-  (await gateway.connect()).close();
-  return gateway;
 }
 
 /** A gateway that is still starting drops the socket or says UNAVAILABLE; a refusal is final. */
