@@ -9,6 +9,8 @@ use bollard::query_parameters::{BuildImageOptions, BuilderVersion};
 use futures::TryStreamExt;
 
 use super::archive::{first_cause, produce};
+use super::connect::pin_version;
+use super::session::Session;
 use super::{Doing, Engine, Labels, registry};
 use crate::digest::random_hex;
 
@@ -36,7 +38,7 @@ impl Engine {
         let mentions = spec.args.values().fold(spec.dockerfile_text, |text, value| text + "\n" + value);
         let logins = registry::logins_mentioned(self.endpoint(), mentions).await?;
         let buildkit = self.facts().buildkit;
-        let options = BuildImageOptions {
+        let mut options = BuildImageOptions {
             t: Some(spec.tag),
             dockerfile: spec.dockerfile,
             target: spec.target.unwrap_or_default(),
@@ -52,15 +54,28 @@ impl Engine {
             ..Default::default()
         };
         let (context, writer) = produce(write_context);
-        let docker = self.patient_docker();
+        let mut docker = self.patient_docker();
+        let (session, body) = match self.endpoint().socket().filter(|_| buildkit) {
+            Some(socket) => {
+                let session = Session::open(socket, context, logins.clone()).await?;
+                (options.session, options.remote) = (Some(session.id.clone()), Some(session.context_url()));
+                // If bollard knew that this is BuildKit, it would open a session of its own.
+                options.version = BuilderVersion::BuilderV1;
+                let as_buildkit = |path: &str| path.replace("version=1", "version=2");
+                docker = pin_version(docker, self.facts().api.clone(), as_buildkit);
+                (Some(session), bollard::body_full(Default::default()))
+            }
+            None => (None, bollard::body_try_stream(context)),
+        };
         let mut announced = HashSet::new();
-        let steps = docker.build_image(options, Some(logins), Some(bollard::body_try_stream(context)));
+        let steps = docker.build_image(options, Some(logins), Some(body));
         let built = steps
             .try_for_each(|step| {
                 narrate(step, &mut announced, &mut output);
                 std::future::ready(Ok(()))
             })
             .await;
+        drop(session);
         first_cause(writer, built.doing("build")).await
     }
 }

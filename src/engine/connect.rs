@@ -29,6 +29,8 @@ pub struct Facts {
     pub cpus: usize,
     pub memory: u64,
     pub buildkit: bool,
+    /// A rootless engine may have no way to, and then ignores a limit without a word.
+    pub limits_memory: bool,
     /// A bind mount of a private folder of the host may work.
     pub may_bind_host: bool,
     pub data_folder: Option<String>,
@@ -56,7 +58,7 @@ async fn greet(endpoint: &Endpoint) -> Result<(Docker, Facts), Unreachable> {
     let docker = open(endpoint).map_err(failed)?;
     let version = docker.version().await.map_err(failed)?;
     let api = negotiate(&version).map_err(Unreachable)?;
-    let docker = pin_version(docker, api);
+    let docker = pin_version(docker, spelled(api), str::to_owned);
     let info = docker.info().await.map_err(failed)?;
     Ok((docker, facts(endpoint, api, version, info)))
 }
@@ -103,12 +105,13 @@ fn spelled((major, minor): ApiVersion) -> String {
 }
 
 /// bollard 0.21 leaves the version out of its paths, which means "your newest" to an engine.
-fn pin_version(docker: Docker, api: ApiVersion) -> Docker {
+/// `edit` has its say on each path and query.
+pub(super) fn pin_version(docker: Docker, api: String, edit: fn(&str) -> String) -> Docker {
     docker.with_request_modifier(move |mut request| {
         let uri = request.uri();
         if let (Some(scheme), Some(authority), Some(path)) =
             (uri.scheme(), uri.authority(), uri.path_and_query())
-            && let Ok(pinned) = format!("{scheme}://{authority}/v{}{path}", spelled(api)).parse()
+            && let Ok(pinned) = format!("{scheme}://{authority}/v{api}{}", edit(path.as_str())).parse()
         {
             *request.uri_mut() = pinned;
         }
@@ -120,6 +123,8 @@ fn facts(endpoint: &Endpoint, api: ApiVersion, version: SystemVersion, info: Sys
     let podman = version.components.iter().flatten().any(|component| component.name.contains("Podman"));
     let confined = (info.security_options.iter().flatten())
         .any(|option| option.contains("selinux") || option.contains("userns"));
+    let containerd_store = (info.driver_status.iter().flatten().flatten())
+        .any(|detail| detail.starts_with("io.containerd.snapshotter"));
     Facts {
         product: format!(
             "{} {}",
@@ -130,7 +135,9 @@ fn facts(endpoint: &Endpoint, api: ApiVersion, version: SystemVersion, info: Sys
         platform: format!("{}/{}", version.os.unwrap_or_default(), version.arch.unwrap_or_default()),
         cpus: info.ncpu.unwrap_or(1).max(1) as usize,
         memory: info.mem_total.unwrap_or(0).max(0) as u64,
-        buildkit: !podman,
+        // That store's BuildKit takes a context only from a session, which needs a local socket.
+        buildkit: !podman && (endpoint.is_local() || !containerd_store),
+        limits_memory: info.memory_limit != Some(false),
         // Elsewhere than on Linux the engine is in a VM, which may show its own folder instead of ours.
         may_bind_host: endpoint.is_local() && cfg!(target_os = "linux") && !confined,
         data_folder: info.docker_root_dir,

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use futures::stream::{BoxStream, Stream, StreamExt};
 use tokio::io::AsyncWrite;
 
-use super::{Doing, Engine, Labels, Network, status_of};
+use super::{Doing, Engine, Labels, Network, past_unknown_states, status_of};
 
 #[derive(Clone, Default)]
 pub struct ContainerSpec {
@@ -102,7 +102,10 @@ impl Engine {
             let body = create_body(&spec, engine.run_labels());
             let created =
                 engine.docker().create_container(Some(options), body).await.doing("create a container")?;
-            let (id, warnings) = (created.id, created.warnings);
+            let (id, mut warnings) = (created.id, created.warnings);
+            if spec.memory.is_some() && !engine.facts().limits_memory {
+                warnings.push("it cannot limit memory, so `memory` has no effect".to_owned());
+            }
             Ok(Container { engine, id, warnings, network: spec.network, removed_on_drop: true })
         })
         .await
@@ -173,7 +176,7 @@ impl Container {
 
     /// Whether the kernel killed one of its processes for want of memory; known once it has stopped.
     pub async fn ran_out_of_memory(&self) -> Result<bool> {
-        let details = self.engine.docker().inspect_container(&self.id, None).await;
+        let details = past_unknown_states(|| self.engine.docker().inspect_container(&self.id, None)).await;
         match details.found("inspect a container")?.and_then(|details| details.state) {
             Some(state) if state.dead != Some(true) && !is_being_removed(&state) => {
                 Ok(state.oom_killed == Some(true))

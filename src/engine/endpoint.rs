@@ -91,7 +91,11 @@ impl Endpoint {
     }
 
     pub fn is_local(&self) -> bool {
-        self.host.starts_with("unix://")
+        self.socket().is_some()
+    }
+
+    pub(super) fn socket(&self) -> Option<&str> {
+        self.host.strip_prefix("unix://")
     }
 }
 

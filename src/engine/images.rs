@@ -70,7 +70,8 @@ impl Engine {
                     .filter(|tag| !tag.starts_with("<none>"))
                     // Podman puts a host in front of local names.
                     .map(|tag| {
-                        tag.trim_start_matches("localhost/").trim_start_matches("docker.io/").to_owned()
+                        let hosts = ["localhost/", "docker.io/library/", "docker.io/"];
+                        hosts.iter().find_map(|host| tag.strip_prefix(host)).unwrap_or(&tag).to_owned()
                     })
                     .collect(),
                 created: image.created,

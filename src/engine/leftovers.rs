@@ -4,7 +4,7 @@ use anyhow::Result;
 use bollard::models::ContainerSummaryStateEnum;
 use bollard::query_parameters::{ListContainersOptions, ListNetworksOptions};
 
-use super::{Doing, Engine, Labels, OWNER_LABEL, RUN_LABEL, label_filter, name_prefix};
+use super::{Doing, Engine, Labels, OWNER_LABEL, RUN_LABEL, label_filter, name_prefix, past_unknown_states};
 
 #[derive(Debug, Clone)]
 pub struct Leftover {
@@ -30,7 +30,7 @@ impl Engine {
         let of_containers =
             ListContainersOptions { all: true, filters: filters.clone(), ..Default::default() };
         let (containers, networks) = futures::try_join!(
-            self.docker().list_containers(Some(of_containers)),
+            past_unknown_states(|| self.docker().list_containers(Some(of_containers.clone()))),
             self.docker().list_networks(Some(ListNetworksOptions { filters })),
         )
         .doing("list containers and networks")?;

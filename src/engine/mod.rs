@@ -10,6 +10,7 @@ mod images;
 mod leftovers;
 mod network;
 mod registry;
+mod session;
 mod ssh;
 mod volumes;
 
@@ -182,6 +183,22 @@ fn status_of(error: &ApiError) -> Option<u16> {
     match error {
         ApiError::DockerResponseServerError { status_code, .. } => Some(*status_code),
         _ => None,
+    }
+}
+
+/// Asks again while the answer cannot be parsed: on the way to `exited`, a container of Podman's
+/// passes through states that Docker's API lacks.
+async fn past_unknown_states<T, F>(ask: impl Fn() -> F) -> Result<T, ApiError>
+where
+    F: Future<Output = Result<T, ApiError>>,
+{
+    let mut tries_left = 100;
+    loop {
+        match ask().await {
+            Err(ApiError::JsonDataError { .. }) if tries_left > 0 => tries_left -= 1,
+            answer => return answer,
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }
 
