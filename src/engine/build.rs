@@ -55,17 +55,16 @@ impl Engine {
         };
         let (context, writer) = produce(write_context);
         let mut docker = self.patient_docker();
-        let (session, body) = match self.endpoint().socket().filter(|_| buildkit) {
-            Some(socket) => {
-                let session = Session::open(socket, context, logins.clone()).await?;
-                (options.session, options.remote) = (Some(session.id.clone()), Some(session.context_url()));
-                // If bollard knew that this is BuildKit, it would open a session of its own.
-                options.version = BuilderVersion::BuilderV1;
-                let as_buildkit = |path: &str| path.replace("version=1", "version=2");
-                docker = pin_version(docker, self.facts().api.clone(), as_buildkit);
-                (Some(session), bollard::body_full(Default::default()))
-            }
-            None => (None, bollard::body_try_stream(context)),
+        let (session, body) = if buildkit && Session::is_possible(self.endpoint()) {
+            let session = Session::open(self.endpoint(), context, logins.clone()).await?;
+            (options.session, options.remote) = (Some(session.id.clone()), Some(session.context_url()));
+            // If bollard knew that this is BuildKit, it would open a session of its own.
+            options.version = BuilderVersion::BuilderV1;
+            let as_buildkit = |path: &str| path.replace("version=1", "version=2");
+            docker = pin_version(docker, self.facts().api.clone(), as_buildkit);
+            (Some(session), bollard::body_full(Default::default()))
+        } else {
+            (None, bollard::body_try_stream(context))
         };
         let mut announced = HashSet::new();
         let steps = docker.build_image(options, Some(logins), Some(body));

@@ -9,6 +9,7 @@ use bollard::errors::Error as ApiError;
 use bollard::models::{SystemInfo, SystemVersion};
 use bollard::{API_DEFAULT_VERSION, Docker};
 
+use super::session::Session;
 use super::{Connection, Endpoint, Engine, Identity, Unreachable, cause_of, ssh};
 
 type ApiVersion = (usize, usize);
@@ -29,6 +30,8 @@ pub struct Facts {
     pub cpus: usize,
     pub memory: u64,
     pub buildkit: bool,
+    /// An empty volume gets the image's files when its container starts, not when that is created.
+    pub fills_volumes_on_start: bool,
     /// A rootless engine may have no way to, and then ignores a limit without a word.
     pub limits_memory: bool,
     /// A bind mount of a private folder of the host may work.
@@ -135,8 +138,9 @@ fn facts(endpoint: &Endpoint, api: ApiVersion, version: SystemVersion, info: Sys
         platform: format!("{}/{}", version.os.unwrap_or_default(), version.arch.unwrap_or_default()),
         cpus: info.ncpu.unwrap_or(1).max(1) as usize,
         memory: info.mem_total.unwrap_or(0).max(0) as u64,
-        // That store's BuildKit takes a context only from a session, which needs a local socket.
-        buildkit: !podman && (endpoint.is_local() || !containerd_store),
+        // That store's BuildKit takes a context only from a session.
+        buildkit: !podman && (Session::is_possible(endpoint) || !containerd_store),
+        fills_volumes_on_start: podman,
         limits_memory: info.memory_limit != Some(false),
         // Elsewhere than on Linux the engine is in a VM, which may show its own folder instead of ours.
         may_bind_host: endpoint.is_local() && cfg!(target_os = "linux") && !confined,

@@ -91,11 +91,7 @@ impl Endpoint {
     }
 
     pub fn is_local(&self) -> bool {
-        self.socket().is_some()
-    }
-
-    pub(super) fn socket(&self) -> Option<&str> {
-        self.host.strip_prefix("unix://")
+        self.host.starts_with("unix://")
     }
 }
 

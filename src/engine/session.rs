@@ -23,6 +23,7 @@ use tokio::net::UnixStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::{Request, Response, Status, Streaming};
 
+use super::{Endpoint, ssh};
 use crate::digest::random_hex;
 
 /// Ends when dropped.
@@ -40,13 +41,18 @@ struct Services {
 }
 
 impl Session {
+    /// It takes a connection of its own, and only bollard can make one over TCP.
+    pub fn is_possible(endpoint: &Endpoint) -> bool {
+        !endpoint.host.starts_with("tcp://")
+    }
+
     pub async fn open(
-        socket: &str,
+        endpoint: &Endpoint,
         context: mpsc::Receiver<io::Result<Bytes>>,
         logins: HashMap<String, DockerCredentials>,
     ) -> Result<Self> {
         let id = random_hex(16);
-        let connection = hand_over(socket, &id).await.context("cannot open a build session")?;
+        let connection = hand_over(&endpoint.host, &id).await.context("cannot open a build session")?;
         let services = Arc::new(Services { context: Mutex::new(Some(context)), logins });
         let ended = CancellationToken::new();
         let connections = stream::iter([io::Result::Ok(connection)]).chain(stream::pending());
@@ -72,8 +78,11 @@ impl Drop for Session {
 }
 
 /// A connection to the engine on which the engine is the client.
-async fn hand_over(socket: &str, id: &str) -> Result<UnixStream> {
-    let mut connection = UnixStream::connect(socket).await?;
+async fn hand_over(host: &str, id: &str) -> Result<UnixStream> {
+    let mut connection = match host.strip_prefix("unix://") {
+        Some(socket) => UnixStream::connect(socket).await?,
+        None => ssh::dial(host).await?,
+    };
     let request = format!(
         "POST /session HTTP/1.1\r\nHost: docker\r\nContent-Length: 0\r\n\
          Connection: Upgrade\r\nUpgrade: h2c\r\n\

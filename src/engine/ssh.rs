@@ -43,7 +43,7 @@ pub fn open(host: &str, request_seconds: u64) -> Result<Docker, ApiError> {
     )
 }
 
-async fn dial(host: &str) -> io::Result<UnixStream> {
+pub async fn dial(host: &str) -> io::Result<UnixStream> {
     let (mut ours, theirs) = UnixStream::pair()?;
     let theirs = OwnedFd::from(theirs.into_std()?);
     let ssh = Command::new("ssh")

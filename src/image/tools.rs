@@ -37,9 +37,11 @@ impl Images {
         self.engine.remove_volume(&volume).await?;
         self.engine.create_volume(&volume, labels.clone()).await?;
         let source = MountSource::VolumeFilledFromImage(volume.clone());
-        self.engine
-            .create_scratch(image_id, vec![Mount { source, target: folder.to_owned(), read_only: false }])
-            .await?;
+        let mount = Mount { source, target: folder.to_owned(), read_only: false };
+        let filler = self.engine.create_scratch(image_id, vec![mount]).await?;
+        if self.engine.facts().fills_volumes_on_start {
+            filler.start().await?;
+        }
         self.engine.create_volume(&receipt, labels).await?;
         Ok(volume)
     }
