@@ -22,6 +22,12 @@ pub struct Listed<'a> {
     pub cell: Cell<'a>,
 }
 
+impl Listed<'_> {
+    pub fn is_manual(&self) -> bool {
+        self.recipe.manual || self.cell.iter().any(|(_, value)| value.manual)
+    }
+}
+
 impl<'a> Catalog<'a> {
     pub fn new(pack: &'a Pack, mode: Mode) -> Self {
         let mut jobs = Vec::new();

@@ -168,9 +168,8 @@ form!(CheckoutFolder -> String, "a folder of the checkout", "write `.` or a rela
 form!(AbsolutePath -> String, "an absolute path", "write a folder such as `/opt/tools`, without `..`", |text| {
     tidy(text).filter(|path| text.starts_with('/') && !path.is_empty()).map(|path| format!("/{path}"))
 });
-form!(Workdir -> String, "a working directory", "write an absolute path or a folder of the checkout, without `..`", |text| {
-    let path = if text.starts_with(['/', '~']) { text.to_owned() } else { format!("/checkout/{text}") };
-    tidy(&path).filter(|_| path.starts_with('/')).map(|path| format!("/{path}"))
+form!(Workdir -> String, "a working directory", "write `/path`, `~/path` or `path`, without `..`", |text| {
+    tidy(text).map(|_| text.to_owned())
 });
 form!(CachePath -> String, "a folder for a cache", "write `/path`, `~/path` or `path`, without `..`", |text| {
     let path = tidy(text).filter(|path| !matches!(path.as_str(), "" | "~"))?;

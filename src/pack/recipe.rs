@@ -44,7 +44,7 @@ macro_rules! with_container_keys {
             auth: Auth,
             /// Whether the checkout is staged at `/checkout`.
             checkout: Option<bool>,
-            /// The working directory: absolute, or a folder of the checkout.
+            /// The working directory: absolute, starting with `~/`, or relative to the checkout.
             workdir: Option<Field<forms::Workdir>>,
             /// Files or folders of the pack, to appear under `/ocdock`.
             files: Vec<Fixed<forms::InnerPath>>,

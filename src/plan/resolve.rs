@@ -61,7 +61,7 @@ impl<'a> Resolver<'a> {
             recipe: listed.name.into(),
             description: recipe.summary(),
             cell: listed.cell.iter().map(|(axis, value)| ((*axis).into(), value.name.text.clone())).collect(),
-            manual: recipe.manual || listed.cell.iter().any(|(_, value)| value.manual),
+            manual: listed.is_manual(),
             git: recipe.git && main.checkout,
             main,
             services,

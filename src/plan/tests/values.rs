@@ -48,7 +48,7 @@ matrix: { v: [{ name: n, time: '${{ env.TIME || \"90s\" }}' }] }
 image: img:${{ matrix.v }}
 user: 1000:1000
 command: go 'a b' $HOME
-workdir: sub/./dir
+workdir: sub/dir
 git: true
 tty: true
 network: none
