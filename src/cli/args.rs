@@ -6,6 +6,8 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::flags::Flags;
+use super::init::Language;
+use crate::pack::SchemaKind;
 
 const AFTER_HELP: &str = "\
 What follows `--` is handed to the job as \"$@\".
@@ -67,6 +69,17 @@ pub enum Command {
     Report {
         #[arg(required = true, value_name = "DIR")]
         folders: Vec<std::path::PathBuf>,
+    },
+    /// Write a first pack for this checkout, in .ocdock/
+    Init {
+        /// By default it is told from the checkout's files
+        #[arg(long)]
+        language: Option<Language>,
+    },
+    /// Print the JSON Schema of one kind of file in a pack, for editors
+    Schema {
+        #[arg(default_value = "recipe")]
+        kind: SchemaKind,
     },
     /// Let the checkout's own pack, as it is now, have logins and host variables
     Trust,

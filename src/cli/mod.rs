@@ -6,6 +6,7 @@ mod clean;
 mod console;
 mod flags;
 mod history;
+mod init;
 mod list;
 mod plan;
 mod project;
@@ -69,6 +70,8 @@ async fn perform(Cli { flags, command, recipe, args }: Cli) -> Result<u8> {
         Command::Shell { job } => shell::shell(Project::open(flags)?, &job, args).await,
         Command::History { job } => history::history(&flags, job.as_deref()),
         Command::Report { folders } => report::report(&flags, &folders),
+        Command::Init { language } => init::init(&flags, language),
+        Command::Schema { kind } => init::print_schema(kind),
         Command::Trust => trust::trust(&Project::open(flags)?),
         Command::Clean { all } => clean::clean(&flags, all).await,
     }

@@ -2,6 +2,8 @@
 
 mod context;
 mod harness;
+mod init;
+mod packs;
 mod remote;
 mod reports;
 mod shards;

@@ -1,0 +1,105 @@
+//! Reading a pack, and choosing jobs from it.
+
+use std::os::unix::fs::symlink;
+
+use crate::harness::{Project, Run};
+
+#[track_caller]
+fn refused(project: &Project, args: &str) -> Run {
+    let run = project.run(args).exits(2);
+    assert_eq!(run.stdout(), "");
+    let runs = project.state().join("runs").read_dir();
+    assert_eq!(runs.map_or(0, Iterator::count), 0, "a run was started");
+    run
+}
+
+#[test]
+fn a_bad_recipe_stops_even_the_good_ones() {
+    let project = Project::new();
+    project.recipe("good", "run: 'true'").recipe("bad", "run: 'true'\ntimout: 20m\n");
+    let expected = "\
+error: unknown key `timout` in a recipe
+ --> recipes/bad.yaml:2:1
+  |
+2 | timout: 20m
+  | ^^^^^^
+hint: did you mean `timeout`?
+";
+    for args in ["good", "all", "check", "list", "plan"] {
+        assert_eq!(refused(&project, args).stderr(), expected, "{args}");
+    }
+}
+
+#[test]
+fn a_mistake_in_an_overlay_is_found_without_its_flag() {
+    let project = Project::new();
+    project.recipe("a", "run: 'true'\nmock: { needs: [gone] }");
+    refused(&project, "check").says("no job matches `gone` (with --mock)").says("recipes/a.yaml:2:17");
+}
+
+#[test]
+fn a_mistyped_selection_starts_nothing() {
+    let project = Project::new();
+    project.recipe("plugins", "run: 'true'\nmatrix: { from: [folder, tarball] }");
+    refused(&project, "plugns").says("did you mean `plugins`?");
+    refused(&project, "plugins tarbal").says("did you mean `tarball`?");
+    refused(&project, "run plugins 'nope:*'").says("no job matches `nope:*`");
+}
+
+#[test]
+fn a_link_cannot_bring_a_host_file_into_a_job() {
+    let project = Project::with_own_pack();
+    project
+        .home_file("private/key", "made-up")
+        .pack_file("bin/go", "")
+        .recipe("a", "run: 'true'\nfiles: [bin]");
+    symlink(project.home.join("private/key"), project.pack.join("bin/key")).unwrap();
+    refused(&project, "a").says("`bin/key` leads out of the pack");
+}
+
+#[test]
+fn matrix_values_reach_the_job_as_typed() {
+    let project = Project::new();
+    let saved_on_windows =
+        "\u{feff}matrix:\r\n  v: [3.1, 3.10, 3.0, no]\r\n\r\nrun: |\r\n  cd /\r\n  echo \"<$MATRIX_V>\"\r\n";
+    project.pack_file("recipes/a.yml", saved_on_windows);
+    let run = project.run("a").exits(0);
+    for value in ["3.1", "3.10", "3.0", "no"] {
+        assert!(run.log(&format!("a:{value}")).contains(&format!("<{value}>\n")), "{run}");
+    }
+}
+
+#[test]
+fn a_host_value_stays_text() {
+    let value = "a b'; echo \"$(echo ran)\" ${{ env.HOME }}";
+    let project = Project::new().env("GIVEN", value);
+    project.recipe("script", "env: { A: '${{ env.GIVEN }}' }\nrun: printf '<%s>' \"$A\"");
+    project.recipe("words", "command: printf '<%s>' ${{ env.GIVEN }}");
+    let run = project.run("all").exits(0);
+    for job in ["script", "words"] {
+        assert!(run.log(job).contains(&format!("<{value}>")), "{}", run.log(job));
+    }
+}
+
+#[test]
+fn a_recipe_named_like_a_command_is_reached_by_run() {
+    let project = Project::new();
+    project.recipe("check", "run: echo the recipe");
+    project.run("check").exits(0).says("ocdock run check");
+    assert!(project.run("run check").exits(0).log("check").contains("the recipe"));
+}
+
+#[test]
+fn the_repositorys_own_pack_is_valid() {
+    let project = Project::with_own_pack();
+    let mut list = project.command("list -C");
+    project.start(list.arg(env!("CARGO_MANIFEST_DIR"))).exits(0).says("shellcheck");
+}
+
+#[test]
+fn a_recipe_that_needs_a_variable_is_listed_without_it() {
+    let project = Project::new();
+    project.recipe("custom", "run: 'true'\nimage: ${{ env.MY_IMAGE }}");
+    project.run("list").exits(0).says("custom");
+    refused(&project, "custom").says("`image` comes out empty");
+}
