@@ -10,10 +10,10 @@ use super::project::Project;
 use super::session::{Results, Session, unless_interrupted};
 use crate::engine::Facts;
 use crate::error::Refusal;
-use crate::event::{self, JobResult, PlannedJob, RunInfo, Verdict};
+use crate::event::{self, JobResult, PlannedJob, RunInfo};
 use crate::exit;
-use crate::plan::{self, Plan, Request, Selection};
-use crate::report::{self, Reporter, history};
+use crate::plan::{self, Request, Selection};
+use crate::report::{self, Reporter};
 use crate::run::{Dispatcher, Rules, Signals};
 use crate::state::State;
 
@@ -77,7 +77,10 @@ pub async fn run(
         args,
         ..Default::default()
     };
-    let rules = Rules { fail_fast: flags.fail_fast, durations: past_durations(&project.state, &info, &plan) };
+    let some_must_wait = plan.jobs.len() > info.parallel;
+    let durations =
+        if some_must_wait { report::past_durations(&project.state, &info) } else { HashMap::new() };
+    let rules = Rules { fail_fast: flags.fail_fast, durations };
     let options = report::Options {
         folder: workshop.folder.clone(),
         state: history,
@@ -109,18 +112,4 @@ fn check_required(project: &Project, selection: Selection) -> Result<()> {
 /// Jobs wait a lot, so two share a CPU, as far as the memory goes.
 fn default_parallelism(engine: &Facts) -> usize {
     (engine.cpus * 2).min((engine.memory / MEMORY_PER_JOB) as usize).max(1)
-}
-
-fn past_durations(state: &State, info: &RunInfo, plan: &Plan) -> HashMap<String, f64> {
-    if plan.jobs.len() <= info.parallel {
-        return HashMap::new();
-    }
-    let alike = history::runs(state)
-        .into_iter()
-        .filter(|run| run.info.checkout == info.checkout && run.info.mock == info.mock);
-    let ran = alike
-        .rev()
-        .flat_map(|run| run.results)
-        .filter(|job| !matches!(job.verdict, Verdict::Cancelled | Verdict::Error));
-    ran.map(|job| (job.id, job.seconds)).collect()
 }

@@ -32,6 +32,7 @@ use model::Run;
 use prune::Keep;
 use terminal::{LogHint, Terminal};
 use trend::Trends;
+pub use trend::past_durations;
 
 const SUMMARY: &str = "summary.json";
 const JUNIT: &str = "junit.xml";

@@ -100,15 +100,19 @@ impl<'a> Kind<'a> {
 pub struct Trends(HashMap<String, Vec<Outcome>>);
 
 impl Trends {
-    /// Reads no more of history than it takes to know each of the run's jobs.
     pub fn before(state: &State, run: &RunInfo) -> Self {
+        Self::read(state, run, DEPTH)
+    }
+
+    /// Reads no more of history than it takes to have `depth` outcomes of each of the run's jobs.
+    fn read(state: &State, run: &RunInfo, depth: usize) -> Self {
         let mut jobs: HashMap<_, _> = run.jobs.iter().map(|job| (job.id.clone(), Vec::new())).collect();
         let mut incomplete = jobs.len();
         let mut starts = history::starts(state);
         while incomplete > 0
             && let Some((folder, past)) = starts.next()
         {
-            let is_wanted = |id: &String| jobs.get(id).is_some_and(|outcomes| outcomes.len() < DEPTH);
+            let is_wanted = |id: &String| jobs.get(id).is_some_and(|outcomes| outcomes.len() < depth);
             if past.started >= run.started
                 || Kind::of(&past) != Kind::of(run)
                 || !past.jobs.iter().any(|job| is_wanted(&job.id))
@@ -117,9 +121,9 @@ impl Trends {
             }
             let Some(PastRun { results, .. }) = history::read(&folder) else { continue };
             for result in results.iter().filter(|result| result.verdict != Verdict::Cancelled) {
-                if let Some(outcomes) = jobs.get_mut(&result.id).filter(|outcomes| outcomes.len() < DEPTH) {
+                if let Some(outcomes) = jobs.get_mut(&result.id).filter(|outcomes| outcomes.len() < depth) {
                     outcomes.push(Outcome::of(&past, result));
-                    incomplete -= usize::from(outcomes.len() == DEPTH);
+                    incomplete -= usize::from(outcomes.len() == depth);
                 }
             }
         }
@@ -139,6 +143,12 @@ impl Trends {
     pub fn last_pass(&self, id: &str) -> Option<&Outcome> {
         self.of(id).iter().find(|outcome| outcome.verdict.is_pass())
     }
+}
+
+/// The seconds that each of the run's jobs took last time.
+pub fn past_durations(state: &State, run: &RunInfo) -> HashMap<String, f64> {
+    let latest = |(id, outcomes): (_, Vec<Outcome>)| Some((id, outcomes.first()?.seconds));
+    Trends::read(state, run, 1).0.into_iter().filter_map(latest).collect()
 }
 
 #[cfg(test)]
