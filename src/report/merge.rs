@@ -102,8 +102,9 @@ pub fn events(shards: &[Source], out: &Path) -> Vec<Record> {
         let later =
             time(&shard.run.info.started).zip(start).and_then(|(own, first)| own.duration_since(first).ok());
         let offset = later.unwrap_or_default().as_secs_f64();
-        let own = (shard.records.iter().cloned())
+        let own = (shard.records.iter())
             .filter(|record| !matches!(record.event, Event::RunStarted(_) | Event::RunFinished { .. }))
+            .cloned()
             .chain(loose_ends(shard).into_iter().map(|event| Record { at: shard.run.seconds, event }));
         records.extend(own.map(|record| Record { at: record.at + offset, ..record }));
     }

@@ -14,8 +14,8 @@ use crate::exit;
 use grid::Grid;
 use timeline::Timeline;
 
-/// Beyond these, a failure's details start folded.
-const MOST_UNFOLDED: usize = 8;
+/// With more trouble than this only the first failure starts unfolded, so that the list fits a screen.
+const MOST_UNFOLDED: usize = 3;
 
 #[derive(Template)]
 #[template(path = "page/report.html")]
@@ -44,6 +44,10 @@ struct Entry<'a> {
 impl Entry<'_> {
     fn is_trouble(&self) -> bool {
         self.is_blamed || self.change == Some(Change::NewlySkipped)
+    }
+
+    fn has_changed(&self) -> bool {
+        self.change.is_some_and(|change| change != Change::StillFailing)
     }
 
     fn logs(&self) -> impl Iterator<Item = &String> {
@@ -76,6 +80,10 @@ pub fn render(run: &Run, trends: &Trends) -> String {
     text::document(&format!("{page}\n"))
 }
 
+fn any_changed(jobs: &[Entry]) -> bool {
+    jobs.iter().any(Entry::has_changed)
+}
+
 fn headline(run: &Run, jobs: &[Entry]) -> String {
     let those = |test: fn(&Entry) -> bool| jobs.iter().filter(|entry| test(entry)).count();
     let failed = those(|entry| entry.result.verdict.is_failure());
@@ -85,7 +93,7 @@ fn headline(run: &Run, jobs: &[Entry]) -> String {
     if failed > 0 {
         match those(|entry| entry.change == Some(Change::NewlyFailing)) {
             0 => format!("{failed} of {all} failed"),
-            newly => format!("{failed} of {all} failed, {newly} newly"),
+            newly => format!("{failed} of {all} failed ({newly} new)"),
         }
     } else if forbidden_skips > 0 {
         format!("{} skipped", text::count(forbidden_skips, "required job"))
