@@ -81,8 +81,33 @@ pub enum Command {
         #[arg(default_value = "recipe")]
         kind: SchemaKind,
     },
+    /// Print the log of a job or of one of its services
+    Logs(super::logs::LogsArgs),
+    /// Run again the last run's jobs that neither passed nor were skipped
+    Rerun,
+    /// Write a job's last run to a file for a bug report, or replay such a file
+    Repro {
+        /// A job's id, a recipe and its values, or a repro file
+        #[arg(required = true)]
+        job_or_file: Vec<String>,
+    },
+    /// Find the first commit or release on which a job fails
+    Bisect(super::bisect::BisectArgs),
+    /// Check the engine, the disk and the logins, and say how to fix what is wrong
+    Doctor,
+    /// Print the script that makes a shell complete commands, recipes and jobs
+    Completions {
+        #[arg(value_parser = ["bash", "elvish", "fish", "zsh"])]
+        shell: String,
+    },
+    /// Print the man page
+    Man,
     /// Let the checkout's own pack, as it is now, have logins and host variables
-    Trust,
+    Trust {
+        /// Trust this repro file instead
+        #[arg(value_name = "FILE")]
+        repro: Option<std::path::PathBuf>,
+    },
     /// Remove what dead runs left, and your cached stages and images
     Clean {
         /// Remove the recipes' cache volumes too

@@ -55,7 +55,7 @@ pub struct Flags {
     #[arg(long, global = true, value_name = "K/N", value_parser = shard, help_heading = RUNNING)]
     pub shard: Option<Shard>,
     /// Take the newest image of each name, even if it is out of date
-    #[arg(long, global = true, conflicts_with = "rebuild", help_heading = RUNNING)]
+    #[arg(long, global = true, overrides_with = "rebuild", help_heading = RUNNING)]
     pub no_build: bool,
     /// Build the images anew, without the builder's cache
     #[arg(long, global = true, help_heading = RUNNING)]
@@ -127,6 +127,22 @@ impl Flags {
             .flatten()
             .chain(switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_owned()))
             .collect()
+    }
+
+    /// Those, with the variables' values and the flags that say how to run.
+    pub fn for_rerun(&self) -> Vec<String> {
+        let valued = [
+            self.jobs.map(|jobs| format!("--jobs={jobs}")),
+            self.retries.map(|retries| format!("--retries={retries}")),
+            self.log_limit.map(|limit| format!("--log-limit={}", limit.0)),
+            self.fail_fast.then(|| "--fail-fast".to_owned()),
+        ];
+        let variables = self.env.iter().map(|(name, value)| match value {
+            Some(value) => format!("--env={name}={value}"),
+            None => format!("--env={name}"),
+        });
+        let conditions = Self { env: Vec::new(), ..self.clone() }.conditions();
+        conditions.into_iter().chain(valued.into_iter().flatten()).chain(variables).collect()
     }
 }
 

@@ -1,16 +1,23 @@
 //! Arguments in, exit code out.
 
 mod args;
+mod bisect;
 mod build;
 mod clean;
 mod console;
+mod doctor;
 mod flags;
 mod history;
 mod init;
 mod list;
+mod logs;
+mod manual;
+mod past;
 mod plan;
 mod project;
 mod report;
+mod repro;
+mod rerun;
 mod run;
 mod session;
 mod shell;
@@ -32,6 +39,7 @@ use session::Interrupted;
 
 /// Runs the `ocdock` command with this process's arguments.
 pub fn main() -> ExitCode {
+    manual::answer_completion_request();
     let cli = Cli::from_arguments(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
     // Only ocdock's own events: what the libraries log can hold secrets.
     let own = tracing_subscriber::filter::filter_fn(|event| event.target().starts_with("ocdock"));
@@ -72,7 +80,15 @@ async fn perform(Cli { flags, command, recipe, args }: Cli) -> Result<u8> {
         Command::Report { folders } => report::report(&flags, &folders),
         Command::Init { language } => init::init(&flags, language),
         Command::Schema { kind } => init::print_schema(kind),
-        Command::Trust => trust::trust(&Project::open(flags)?),
+        Command::Logs(which) => logs::logs(&past::Past::open(&flags)?, &which),
+        Command::Rerun => rerun::rerun(&flags, args).await,
+        Command::Repro { job_or_file } => repro::repro(flags, &job_or_file, args).await,
+        Command::Bisect(range) => bisect::bisect(Project::open(flags)?, &range, args).await,
+        Command::Doctor => doctor::doctor(flags).await,
+        Command::Completions { shell } => manual::completions(&shell),
+        Command::Man => manual::man_page(),
+        Command::Trust { repro: Some(file) } => trust::trust_repro(&file),
+        Command::Trust { repro: None } => trust::trust(&Project::open(flags)?),
         Command::Clean { all } => clean::clean(&flags, all).await,
     }
 }

@@ -1,7 +1,7 @@
 //! The flags as resolved: which checkout, which pack, what is under test, and on what terms.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
@@ -12,7 +12,7 @@ use crate::error::Refusal;
 use crate::pack::{Pack, PackFiles};
 use crate::plan::{self, Host, Plan, Request, Selection};
 use crate::state::State;
-use crate::subject::{self, git, npm};
+use crate::subject::{self, Change, git, npm};
 
 /// Where a checkout keeps a pack of its own.
 pub const OWN_PACK: &str = ".ocdock";
@@ -24,6 +24,17 @@ pub enum PackSource {
     Chosen(PathBuf),
     /// Found in the checkout, and so somebody's code.
     Found(PathBuf),
+    /// Out of this repro file, and so somebody's code too.
+    Repro(PathBuf),
+}
+
+impl PackSource {
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::BuiltIn => None,
+            Self::Chosen(path) | Self::Found(path) | Self::Repro(path) => Some(path),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -37,6 +48,8 @@ pub struct Project {
     pub trusted: bool,
     /// The host's variables; after [`Self::plan`], with the shell profile's if a job needs logins.
     pub env: BTreeMap<String, String>,
+    /// A repro's uncommitted changes, to lay over `git_ref`.
+    pub changes: Vec<Change>,
 }
 
 pub fn host_env() -> BTreeMap<String, String> {
@@ -60,15 +73,12 @@ impl Project {
             (None, own) if own.exists() => PackSource::Found(own),
             (None, _) => PackSource::BuiltIn,
         };
-        let pack = Pack::load(match &source {
-            PackSource::BuiltIn => PackFiles::built_in(),
-            PackSource::Chosen(folder) | PackSource::Found(folder) => PackFiles::read(folder)?,
-        })?;
+        let pack = Pack::load(source.path().map_or_else(|| Ok(PackFiles::built_in()), PackFiles::read)?)?;
         let trusted = match &source {
             PackSource::Found(folder) => auth::trust::is_trusted(&state, folder, &pack.content()?),
             _ => true,
         };
-        Ok(Self { flags, state, checkout, pack, source, trusted, env: host_env() })
+        Ok(Self { flags, state, checkout, pack, source, trusted, env: host_env(), changes: Vec::new() })
     }
 
     /// `all`, a recipe and its values, or ids and globs: whichever the words are.
@@ -232,7 +242,8 @@ impl Project {
             self.env.keys().filter(is_read).filter(|name| !given(name)).map(String::as_str).collect();
         if !withheld.is_empty() {
             console::say(format!(
-                "{OWN_PACK}/ is not trusted, so it does not get {}; read it, then run `ocdock trust`",
+                "{} is not trusted, so it does not get {}; read it, then run `ocdock trust`",
+                self.source.path().unwrap_or(&self.checkout).display(),
                 withheld.join(", ")
             ));
         }

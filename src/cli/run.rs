@@ -81,6 +81,9 @@ pub async fn run(
     let durations =
         if some_must_wait { report::past_durations(&project.state, &info) } else { HashMap::new() };
     let rules = Rules { fail_fast: flags.fail_fast, durations };
+    if history.runs() == project.state.runs() {
+        super::rerun::remember(&history, &info, flags)?;
+    }
     let options = report::Options {
         folder: workshop.folder.clone(),
         state: history,
@@ -88,6 +91,11 @@ pub async fn run(
         json: flags.json,
     };
     Dispatcher::new(workshop, info, rules, Reporter::new(options)?, events).run(plan.jobs, signals).await
+}
+
+/// The job of which `id` is one of the runs that `--repeat` makes.
+pub fn without_repeat(id: &str) -> &str {
+    id.split_once('#').map_or(id, |(job, _)| job)
 }
 
 /// A `--require` that names no job would guard nothing, night after night.

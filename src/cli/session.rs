@@ -10,7 +10,7 @@ use futures::FutureExt;
 use tokio::task::spawn_blocking;
 
 use super::flags::Flags;
-use super::project::{PackSource, Project, host_env};
+use super::project::{Project, host_env};
 use crate::digest::Digest;
 use crate::engine::{Endpoint, Engine, Identity};
 use crate::error::{Refusal, Setback};
@@ -79,9 +79,10 @@ impl Session {
         let subject = spawn_blocking({
             let (checkout, commit, release) =
                 (project.checkout.clone(), flags.git_ref.clone(), flags.release.clone());
+            let dirty = !project.changes.is_empty();
             move || match (&commit, &release) {
                 (None, None) => subject::describe(&checkout),
-                _ => Ok(Subject { commit, dirty: false, release }),
+                _ => Ok(Subject { commit, dirty, release }),
             }
         });
         let engine = connect(flags, state, &live.id).await.inspect_err(|_| _ = state.sweep())?;
@@ -102,10 +103,7 @@ impl Session {
         let sources = Sources {
             images: plan.images.clone(),
             pack: project.pack.files.clone(),
-            pack_id: match &project.source {
-                PackSource::BuiltIn => String::new(),
-                PackSource::Chosen(folder) | PackSource::Found(folder) => folder.display().to_string(),
-            },
+            pack_id: project.source.path().map(|path| path.display().to_string()).unwrap_or_default(),
             snapshot: snapshot.clone(),
             commit: subject
                 .commit
@@ -154,11 +152,12 @@ fn reads_the_checkout(plan: &Plan) -> bool {
 fn snapshot(project: &Project, live: &LiveRun) -> LazySnapshot {
     let (checkout, commit) = (project.checkout.clone(), project.flags.git_ref.clone());
     let (state, excludes) = (project.state.clone(), project.pack.manifest.excludes.clone());
-    let exported = live.folder().join("checkout");
+    let (exported, changes) = (live.folder().join("checkout"), project.changes.clone());
     let scan = move || match commit {
         Some(commit) => {
             fs::create_dir(&exported)?;
             subject::git::export(&checkout, &commit, &exported)?;
+            subject::apply_changes(&changes, &exported)?;
             Snapshot::scan_whole(&exported)
         }
         None => Snapshot::scan(&checkout, &excludes, &state.folder("cache")?),

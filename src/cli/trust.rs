@@ -1,10 +1,13 @@
 //! `ocdock trust`.
 
+use std::path::Path;
+
 use anyhow::Result;
 
-use super::console;
 use super::project::{PackSource, Project};
+use super::{console, repro};
 use crate::report::text;
+use crate::state::State;
 use crate::{auth, exit};
 
 pub fn trust(project: &Project) -> Result<u8> {
@@ -19,5 +22,12 @@ pub fn trust(project: &Project) -> Result<u8> {
         "Trusted {} ({files}) with your logins and variables, until it changes",
         folder.display()
     ));
+    Ok(exit::OK)
+}
+
+pub fn trust_repro(path: &Path) -> Result<u8> {
+    let opened = repro::file::open(path)?;
+    auth::trust::record(&State::of_user()?, &path.canonicalize()?, &[opened.whole])?;
+    console::say(format!("Trusted {} with your logins and variables, until it changes", path.display()));
     Ok(exit::OK)
 }

@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use crate::mask::{MaskStream, Masker};
 use file::LogFile;
-use lines::Lines;
+pub use lines::Lines;
 pub use names::{artifact_folder, image_log, job_log, service_log};
 
 /// A log keeps this much of its head, and the last MiB of whatever follows.

@@ -19,7 +19,6 @@ pub struct Plan {
 pub struct Job {
     pub id: String,
     pub recipe: String,
-    pub description: String,
     /// Axis and value, in axis order.
     pub cell: Vec<(String, String)>,
     /// Left out of `all`.

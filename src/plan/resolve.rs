@@ -59,7 +59,6 @@ impl<'a> Resolver<'a> {
         Ok(Job {
             id: slot.id,
             recipe: listed.name.into(),
-            description: recipe.summary(),
             cell: listed.cell.iter().map(|(axis, value)| ((*axis).into(), value.name.text.clone())).collect(),
             manual: listed.is_manual(),
             git: recipe.git && main.checkout,

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::journal::{self, Journal};
 use super::model::Run;
-use crate::event::{JobResult, RunInfo};
+use crate::event::{ImageInfo, JobResult, RunInfo};
 use crate::state::State;
 
 #[derive(Debug, Clone)]
@@ -19,6 +19,7 @@ pub struct PastRun {
     pub folder: PathBuf,
     /// One for each job of a run that is over; of a live run, those that have finished.
     pub results: Vec<JobResult>,
+    pub images: Vec<ImageInfo>,
     /// Absent if the run is live or was killed.
     pub exit_code: Option<u8>,
 }
@@ -51,7 +52,7 @@ pub(super) fn folders(state: &State) -> Vec<PathBuf> {
     dated.into_iter().map(|(_, folder)| folder).collect()
 }
 
-pub(super) fn read(folder: &Path) -> Option<PastRun> {
+pub fn read(folder: &Path) -> Option<PastRun> {
     let run = Run::of(&journal::read(folder).ok()?);
     let live = run.recorded_exit_code.is_none() && journal::is_live(folder);
     let jobs = run.jobs.into_values().filter(|job| !live || job.finished_at.is_some());
@@ -61,6 +62,7 @@ pub(super) fn read(folder: &Path) -> Option<PastRun> {
     Some(PastRun {
         folder: if is_default { folder } else { named }.into(),
         results: jobs.map(|job| job.result).collect(),
+        images: run.images.into_iter().map(|image| image.info).collect(),
         exit_code: run.recorded_exit_code,
         info: run.info,
     })

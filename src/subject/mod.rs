@@ -1,7 +1,9 @@
 //! What is under test, as git or npm tells it.
 
+mod changes;
 mod export;
 pub mod git;
+mod lineage;
 pub mod npm;
 #[cfg(test)]
 pub mod scratch;
@@ -12,6 +14,8 @@ use anyhow::{Context, Result, bail};
 
 use crate::error::Refusal;
 use crate::event::Subject;
+pub use changes::{Change, ChangeKind, apply_changes, changes_since, stays_inside};
+pub use lineage::{Finding, Lineage, Search};
 
 /// `dir` if given, else the enclosing git work tree, else the current folder.
 pub fn find_checkout(dir: Option<&Path>) -> Result<PathBuf> {

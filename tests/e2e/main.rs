@@ -1,11 +1,19 @@
 //! The real binary against a real engine. `make test` provides the engine and the image.
 
+mod connection;
 mod context;
+mod faults;
 mod harness;
+mod images;
 mod init;
+mod jobs;
 mod packs;
 mod remote;
 mod reports;
+mod reproduce;
+mod scheduling;
+mod services;
 mod shards;
+mod shell;
 mod stage;
 mod stand_in;

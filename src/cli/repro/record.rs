@@ -1,0 +1,160 @@
+//! Gathers what a job's last run was made of into a repro file.
+
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use super::file::{self, Entry, Repro};
+use crate::cli::flags::Flags;
+use crate::cli::past::Past;
+use crate::cli::project::Project;
+use crate::cli::{console, run};
+use crate::error::Refusal;
+use crate::event::{JobResult, RunInfo, Subject};
+use crate::mask::Masker;
+use crate::plan::{self, AuthRequest, Request, Selection};
+use crate::report::history::PastRun;
+use crate::report::text;
+use crate::subject::{self, Change, ChangeKind};
+use crate::{exit, log};
+
+const LOG_BYTES: u64 = 128 * 1024;
+const CHANGES_BYTES: u64 = 8 << 20;
+
+pub fn record(mut flags: Flags, job: &[String]) -> Result<u8> {
+    let (last, ids) = Past::open(&flags)?.find(None, job)?;
+    let (run, result) = (&last.info, one_result(&last, &ids)?);
+    flags.pack = flags.pack.or_else(|| values_of(run, "--pack").next().map(PathBuf::from));
+    (flags.release, flags.mock) = (run.subject.release.clone(), run.mock);
+    let project = Project::open(flags)?;
+    let id = run::without_repeat(&result.id);
+    let masker = every_secret(&project)?;
+    let masked = |mut change: Change| {
+        let (mut stream, mut bytes) = (masker.stream(), Vec::new());
+        stream.push(&change.bytes, &mut bytes);
+        stream.finish(&mut bytes);
+        if bytes != change.bytes {
+            console::say(format!("A secret in {} was masked", change.path));
+            change.bytes = bytes;
+        }
+        Entry::from(change)
+    };
+
+    let changes = uncommitted(&project, run)?;
+    let pack = project.pack.content()?.into_iter().map(|file| {
+        let kind = if file.executable { ChangeKind::Executable } else { ChangeKind::File };
+        Change { path: file.path, kind, bytes: file.bytes }
+    });
+    let request = Request { selection: Selection::Patterns(vec![id.to_owned()]), ..Default::default() };
+    let read =
+        plan::plan(&project.pack, &request, &project.host())?.jobs.into_iter().flat_map(|job| job.reads_env);
+    let repro = Repro {
+        format: file::FORMAT,
+        ocdock: run.version.clone(),
+        job: id.to_owned(),
+        args: run.args.iter().map(|arg| masker.mask_str(arg)).collect(),
+        mock: run.mock,
+        subject: Subject { dirty: !changes.is_empty(), ..run.subject.clone() },
+        platform: run.platform.clone(),
+        platform_chosen: values_of(run, "--platform").next().is_some(),
+        engine: run.engine.clone(),
+        images: last.images.clone(),
+        variables: read
+            .filter(|name| project.env.contains_key(name))
+            .chain(values_of(run, "-e").cloned())
+            .collect(),
+        verdict: result.verdict,
+        reason: result.reason.clone(),
+        notes: result.notes.clone(),
+        log: result
+            .log
+            .iter()
+            .flat_map(|log| end_of_log(&last.folder.join(log), &masker).unwrap_or_default())
+            .collect(),
+        changes: changes.into_iter().map(masked).collect(),
+        pack: pack.map(masked).collect(),
+    };
+
+    let name = Path::new(&log::artifact_folder(id)).file_name().unwrap_or_default().display().to_string()
+        + ".repro.json";
+    let path = match &project.flags.out {
+        Some(out) if out.extension().is_some_and(|extension| extension == "json") => out.clone(),
+        out => out.as_ref().unwrap_or(&last.folder).join(name),
+    };
+    let json = text::json(&repro) + "\n";
+    if json.len() as u64 > file::MOST_BYTES {
+        bail!(
+            Refusal::new("the pack and the changes are too large for a repro file")
+                .hint("keep large inputs in the checkout, committed")
+        );
+    }
+    (path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, json)))
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    list_contents(&repro);
+    console::print(path.display().to_string());
+    Ok(exit::OK)
+}
+
+fn one_result<'a>(run: &'a PastRun, ids: &[String]) -> Result<&'a JobResult> {
+    let results: Vec<_> = run.results.iter().filter(|job| ids.contains(&job.id)).collect();
+    let failed: Vec<_> = results.iter().copied().filter(|job| job.verdict.is_failure()).collect();
+    match (results.as_slice(), failed.as_slice()) {
+        ([only], _) | (_, [only]) => Ok(only),
+        ([], _) => bail!(Refusal::new("that job is still running").hint("wait for its end")),
+        _ => bail!(
+            Refusal::new(format!("that names {} jobs", ids.len()))
+                .hint(format!("name one: {}", ids.join(", ")))
+        ),
+    }
+}
+
+fn values_of<'a>(run: &'a RunInfo, flag: &'a str) -> impl Iterator<Item = &'a String> {
+    run.flags.windows(2).filter(move |pair| pair[0] == flag).map(|pair| &pair[1])
+}
+
+fn uncommitted(project: &Project, run: &RunInfo) -> Result<Vec<Change>> {
+    if run.subject.release.is_some() || values_of(run, "--ref").next().is_some() {
+        return Ok(Vec::new());
+    }
+    let Some(commit) = &run.subject.commit else {
+        bail!(
+            Refusal::new("a repro names a commit, and this checkout has none")
+                .hint("commit the files with git, and run the job again")
+        );
+    };
+    subject::changes_since(&project.checkout, commit, &project.pack.manifest.excludes, CHANGES_BYTES)
+}
+
+/// Of all the user's logins, as one may have been pasted into a file that is about to be published.
+fn every_secret(project: &Project) -> Result<Masker> {
+    let mut project = project.clone();
+    (project.flags.mock, project.flags.refresh) = (false, Some(crate::auth::Refresh::Copy));
+    project.source_profile()?;
+    let vault = project.vault()?;
+    let request = |name: &String| AuthRequest { optional: vec![name.clone()], ..Default::default() };
+    let grants =
+        project.pack.logins.keys().filter_map(|name| vault.grant(&request(name), Duration::ZERO).ok());
+    Ok(Masker::new(grants.flat_map(|grant| grant.secrets())))
+}
+
+fn end_of_log(path: &Path, masker: &Masker) -> std::io::Result<Vec<String>> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_BYTES)))?;
+    file.read_to_end(&mut bytes)?;
+    Ok(log::as_text(masker, &strip_ansi_escapes::strip(bytes)).lines().map(str::to_owned).collect())
+}
+
+fn list_contents(repro: &Repro) {
+    let row = |label: &str, what: String| console::say(format!("{label:>12} {what}"));
+    row("Job", format!("{} ({})", repro.job, text::word(repro.verdict)));
+    row("Subject", text::subject(&repro.subject));
+    row("Platform", format!("{}, {}, ocdock {}", repro.platform, repro.engine, repro.ocdock));
+    repro.images.iter().for_each(|image| row("Image", format!("{} {}", image.name, text::short(&image.id))));
+    row("Pack", text::count(repro.pack.len() as u64, "file"));
+    repro.changes.iter().for_each(|change| row("Changed", format!("{}, as it is now", change.path)));
+    row("Log", format!("the last {}, masked", text::count(repro.log.len() as u64, "line")));
+    row("Left out", "logins, and the values of variables".to_owned());
+}

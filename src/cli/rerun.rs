@@ -1,0 +1,77 @@
+//! `ocdock rerun`: the jobs of the last run that neither passed nor skipped, with that run's options.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::args::Cli;
+use super::flags::Flags;
+use super::past::Past;
+use super::project::Project;
+use super::{console, run};
+use crate::digest::Digest;
+use crate::error::Refusal;
+use crate::event::{RunInfo, Verdict};
+use crate::exit;
+use crate::plan::Selection;
+use crate::run::Signals;
+use crate::state::State;
+
+/// The options that a run's folder leaves out: it may be published, and `-e` can hold a secret.
+#[derive(Serialize, Deserialize)]
+struct PrivateOptions {
+    run: String,
+    flags: Vec<String>,
+}
+
+pub fn remember(state: &State, run: &RunInfo, flags: &Flags) -> Result<()> {
+    let options = PrivateOptions { run: run.run.clone(), flags: flags.for_rerun() };
+    Ok(fs::write(options_path(state, run)?, serde_json::to_vec(&options)?)?)
+}
+
+pub async fn rerun(flags: &Flags, args: Vec<String>) -> Result<u8> {
+    let past = Past::open(flags)?;
+    let (last, _) = past.find(None, &[])?;
+    let run = &last.info;
+    if past.state.is_live(&run.run) {
+        bail!(
+            Refusal::new(format!("the last run, {}, has not ended", run.run))
+                .hint("wait for it, or watch it with `ocdock logs --follow`")
+        );
+    }
+    let unsettled =
+        last.results.iter().filter(|job| !job.verdict.is_pass() && job.verdict != Verdict::Skipped);
+    let ids: BTreeSet<_> = unsettled.map(|job| run::without_repeat(&job.id).to_owned()).collect();
+    if ids.is_empty() {
+        console::say(format!("Nothing to run again: every job of run {} passed or was skipped", run.run));
+        return Ok(exit::NOTHING_TESTED);
+    }
+
+    let private =
+        fs::read(options_path(&past.state, run)?).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let earlier = match private {
+        Some(PrivateOptions { run: id, flags }) if id == run.run => flags,
+        _ => run.flags.clone(),
+    };
+    // What is typed now comes later, and so wins.
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    arguments.splice(1..1, earlier.into_iter().map(OsString::from));
+    let mut flags = Cli::from_arguments(arguments)
+        .map_err(|error| Refusal::new(error.to_string().trim_start_matches("error: ")))?
+        .flags;
+    flags.strict |= run.strict;
+    flags
+        .require
+        .extend(run.require.iter().filter(|glob| ids.iter().any(|id| exit::names_job(glob, id))).cloned());
+    let args = if args.is_empty() { run.args.clone() } else { args };
+    let selection = Selection::Patterns(ids.into_iter().collect());
+    run::run_and_remember(Project::open(flags)?, selection, args, &mut Signals::listen()?).await
+}
+
+fn options_path(state: &State, run: &RunInfo) -> Result<PathBuf> {
+    Ok(state.folder("rerun")?.join(Digest::new("checkout").add(&run.checkout).finish()))
+}
