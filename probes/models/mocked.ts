@@ -1,4 +1,5 @@
 // Under --mock, OpenClaw's own providers and made-up keys are used, with only the base URL changed.
+import { isRelease } from "../lib/env.ts";
 import type { Config } from "../lib/openclaw.ts";
 import { mockUrl } from "../lib/provider.ts";
 import { atLeast } from "../lib/version.ts";
@@ -16,6 +17,8 @@ export function mockedProvidersConfig(): Config {
   const provider = (id: string, path: string, api: string) => ({
     baseUrl: mockUrl() + path,
     api,
+    // Under Vitest, a provider whose key is only in the environment loses its base URL.
+    apiKey: isRelease ? undefined : "made-up",
     models: [{ id, name: id, api, input: ["text", "image"] }],
     request: canAllowPrivate ? { allowPrivateNetwork: true } : undefined,
   });
