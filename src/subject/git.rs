@@ -16,6 +16,8 @@ const REPOSITORY_VARIABLES: [&str; 6] =
 pub fn command(folder: &Path) -> Command {
     let mut command = Command::new("git");
     command.arg("-C").arg(folder).env("GIT_OPTIONAL_LOCKS", "0").env("GIT_NO_LAZY_FETCH", "1");
+    // It would start a program that the repository names, or a daemon that writes in .git.
+    command.args(["-c", "core.fsmonitor=false"]);
     for name in REPOSITORY_VARIABLES {
         command.env_remove(name);
     }
