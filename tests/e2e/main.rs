@@ -17,3 +17,4 @@ mod shards;
 mod shell;
 mod stage;
 mod stand_in;
+mod subject;
