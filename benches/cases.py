@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 from pathlib import Path
+from statistics import median
 
 import tree
 from peers import JOB, JOBS, Peers
 from runner import Ocdock
-from table import ahead, megabytes, row, verdict, within
+from table import ahead, figure, megabytes, row, verdict, within
 from timing import Shell, in_turn
 
 MEMORY_TARGET = 100_000_000
+#: The bases and deltas that docs/staging.md says are kept.
+STAGES_TARGET = 4 + 6
 
 
 @dataclass
@@ -57,20 +60,20 @@ class Bench:
         self.ocdock.forget(checkout)
         return self.ocdock.run(checkout, jobs).seconds
 
-    def warm_run(self, checkout: Shell, jobs: int = JOBS) -> tuple[float, float]:
+    def warm_run(self, checkout: Shell, jobs: int = JOBS, **keys: str) -> tuple[float, float]:
         """The seconds of the whole run, and of finding that nothing changed."""
-        run = self.ocdock.run(checkout, jobs)
+        run = self.ocdock.run(checkout, jobs, JOB, **keys)
         if run.bytes_sent != 0:
             raise SystemExit(f"error: nothing changed, but {run.bytes_sent} bytes were sent")
         return run.seconds, run.stage_seconds
 
-    def edited_run(self, jobs: int = JOBS) -> float:
+    def edited_run(self, jobs: int = JOBS, **keys: str) -> float:
         """Edits another file each time. The jobs fail unless they see the edit."""
         number = next(self.edits)
         path = tree.path_of(number * 61 % self.scaled(13_000))
         with (self.main.folder / path).open("a") as file:
             file.write(f"\nedit {number}\n")
-        return self.ocdock.run(self.main, jobs, f"grep -qx 'edit {number}' {path}; {JOB}").seconds
+        return self.ocdock.run(self.main, jobs, f"grep -qx 'edit {number}' {path}; {JOB}", **keys).seconds
 
 
 def first(bench: Bench) -> Iterator[str]:
@@ -109,21 +112,27 @@ def edited(bench: Bench) -> Iterator[str]:
 def edits(bench: Bench) -> Iterator[str]:
     bench.ocdock.run(bench.main, 1)
     total = bench.scaled(200)
-    times = [bench.edited_run(1) for _ in range(total // 2)]
+    times = [bench.edited_run(1, network="none") for _ in range(total // 2)]
     halfway = bench.ocdock.stage_sizes(bench.main)
-    times += [bench.edited_run(1) for _ in range(total - total // 2)]
+    times += [bench.edited_run(1, network="none") for _ in range(total - total // 2)]
     at_end = bench.ocdock.stage_sizes(bench.main)
     tenth = total // 10
-    yield within(f"{total} edits, the last {tenth}", times[-tenth:], f"the first {tenth}", times[:tenth], 1)
+    early, late = times[:tenth], times[-tenth:]
+    ratio, target = median(late) / median(early), verdict("within their range", median(late) <= max(early))
+    peer = f"the first {tenth}: {figure(early)}"
+    yield row(f"{total} edits, the last {tenth}", figure(late), peer, f"{ratio:.2f}×", target)
     end, half = (f"{len(sizes)} stages, {megabytes(sum(sizes))}" for sizes in (at_end, halfway))
-    ratio, target = sum(at_end) / sum(halfway), verdict("no more stages", len(at_end) <= len(halfway))
+    ratio, target = (
+        sum(at_end) / sum(halfway),
+        verdict(f"at most {STAGES_TARGET} stages", len(at_end) <= STAGES_TARGET),
+    )
     yield row(f"{total} edits, disk use", end, f"halfway: {half}", f"{ratio:.2f}×", target)
 
 
 def jobs(bench: Bench) -> Iterator[str]:
     bench.ocdock.run(bench.main, 1)
     many = bench.scaled(500)
-    each = [[bench.warm_run(bench.main, total)[0] / total] for total in (many, many // 10)]
+    each = [[bench.warm_run(bench.main, total, network="none")[0] / total] for total in (many, many // 10)]
     yield within(f"{many} jobs, per job", each[0], f"{many // 10} jobs", each[1], 1)
 
 
