@@ -1,7 +1,8 @@
 // The agent CLIs of images/agent-clis: making one ready to run, and proof that it took a turn.
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { homedir } from "node:os";
+import { spawnSync } from "node:child_process";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { isMock, requiredEnv } from "../lib/env.ts";
 import { mockUrl } from "../lib/provider.ts";
@@ -18,8 +19,8 @@ export type AgentCli = {
   /** The plugin of OpenClaw that holds this backend. */
   plugin: string;
   acp: { command: string; package?: string };
-  /** Where it keeps its own conversations, below the home folder. */
-  transcripts: string;
+  /** The paths of its own records of conversations. OpenClaw may give it another home. */
+  transcripts: RegExp;
   prepare(): void;
 };
 
@@ -31,7 +32,7 @@ export const AGENT_CLIS: AgentCli[] = [
     model: "claude-sonnet-4-6",
     plugin: "anthropic",
     acp: { command: "claude-agent-acp", package: "@agentclientprotocol/claude-agent-acp" },
-    transcripts: ".claude/projects",
+    transcripts: /\/\.claude\/projects\//,
     prepare() {
       process.env.CLAUDE_CODE_EXECUTABLE = `${PREFIX}/bin/claude`;
       process.env.CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC = "1";
@@ -45,7 +46,7 @@ export const AGENT_CLIS: AgentCli[] = [
     model: "gpt-5.4",
     plugin: "openai",
     acp: { command: "codex-acp", package: "@zed-industries/codex-acp" },
-    transcripts: ".codex/sessions",
+    transcripts: /codex[^/]*\/sessions\//,
     prepare() {
       const key = process.env.CODEX_API_KEY || process.env.OPENAI_API_KEY;
       if (key && !existsSync(join(homedir(), ".codex/auth.json"))) {
@@ -64,7 +65,7 @@ export const AGENT_CLIS: AgentCli[] = [
     model: "gemini-3-flash-preview",
     plugin: "google",
     acp: { command: "gemini --acp" },
-    transcripts: ".gemini/tmp",
+    transcripts: /\/\.gemini\/tmp\//,
     prepare() {
       // Nobody is there to answer its question about OpenClaw's workspace.
       process.env.GEMINI_CLI_TRUST_WORKSPACE = "true";
@@ -96,16 +97,20 @@ export function noteVersion(npmPackage: string): void {
   note(`${npmPackage} ${JSON.parse(manifest).version}`);
 }
 
-/** Only the CLI writes its transcripts, so no other model can make this pass. */
+/** Whether one transcript holds all the texts. Only the CLI writes those, never another model. */
+export function tookPart(cli: AgentCli, ...texts: string[]): boolean {
+  const filesWith = (text: string) =>
+    spawnSync("grep", ["-rlsF", "-e", text, homedir(), tmpdir()], { encoding: "utf8" })
+      .stdout.split("\n")
+      .filter((path) => cli.transcripts.test(path));
+  const [first = [], ...others] = texts.map(filesWith);
+  return first.some((path) => others.every((paths) => paths.includes(path)));
+}
+
+/** A CLI may write its transcript a moment after it has answered. */
 export async function assertTookPart(cli: AgentCli, ...texts: string[]): Promise<void> {
-  const folder = join(homedir(), cli.transcripts);
-  const found = () =>
-    existsSync(folder) &&
-    readdirSync(folder, { recursive: true, withFileTypes: true })
-      .filter((entry) => entry.isFile() && /\.jsonl?$/.test(entry.name))
-      .map((file) => readFileSync(join(file.parentPath, file.name), "utf8"))
-      .some((transcript) => texts.every((text) => transcript.includes(text)));
-  await waitFor(`${texts.join(" and ")} in one of ${cli.name}'s own transcripts`, found, 20_000);
+  const what = `${texts.join(" and ")} in one of ${cli.name}'s own transcripts`;
+  await waitFor(what, () => tookPart(cli, ...texts), 20_000);
 }
 
 function writeAtHome(folder: string, name: string, content: string): void {
