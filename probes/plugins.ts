@@ -7,9 +7,9 @@ import { CHECKOUT, prepareCheckout, runInCheckout } from "./lib/checkout.ts";
 import { isMock, isRelease } from "./lib/env.ts";
 import { startGateway } from "./lib/gateway.ts";
 import { type Config, OpenClaw } from "./lib/openclaw.ts";
-import { mockModelConfig, whoWasTold } from "./lib/provider.ts";
+import { MOCK_MODEL, mockModelConfig, whoWasTold } from "./lib/provider.ts";
 import { nonce, note, probe, skipStep, step } from "./lib/steps.ts";
-import { version } from "./lib/version.ts";
+import { atLeast, version } from "./lib/version.ts";
 import { Chat } from "./plugins/chat.ts";
 import { PluginsCli } from "./plugins/cli.ts";
 import {
@@ -143,14 +143,18 @@ async function runBundleCommand(chat: Chat, bundle: Bundle): Promise<void> {
 }
 
 function modelConfig(): Config | undefined {
-  if (isMock) return mockModelConfig();
+  if (isMock) return { ...mockModelConfig(), ...defaultModel(MOCK_MODEL) };
   const { OPENAI_API_KEY: apiKey, OPENAI_BASE_URL: baseUrl } = process.env;
   if (!apiKey) return undefined;
   const openai = { apiKey, baseUrl: baseUrl || "https://api.openai.com/v1", models: [] };
-  return {
-    models: { providers: { openai } },
-    agents: { defaults: { model: { primary: "openai/gpt-4.1-mini" } } },
-  };
+  return { models: { providers: { openai } }, ...defaultModel("openai/gpt-4.1-mini") };
+}
+
+function defaultModel(primary: string): Config {
+  const model = { primary };
+  if (atLeast("2026.6.9")) return { agents: { defaults: { model } } };
+  note("the model gets an alias, since 2026.4.8 expands no bundle's command without one");
+  return { agents: { defaults: { model, models: { [primary]: { alias: "probe" } } } } };
 }
 
 async function runBundleMcpTest(): Promise<void> {

@@ -17,8 +17,8 @@ export function writeFiles(dir: string, files: Record<string, string | object>):
 }
 
 /** A value for PATH that finds these shell scripts first. */
-export function pathWith(programs: Record<string, string>): string {
-  const bin = tempDir("bin");
+export function pathWith(programs: Record<string, string>, bin = tempDir("bin")): string {
+  mkdirSync(bin, { recursive: true });
   for (const [name, script] of Object.entries(programs)) {
     writeFileSync(join(bin, name), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
   }

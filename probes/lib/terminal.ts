@@ -13,7 +13,7 @@ const KEY_GAP_MS = 50;
 const TIMEOUT_MS = 300_000;
 const MAX_PROMPTS = 40;
 const MAX_OPTIONS = 100;
-const LINES_SHOWN = 40;
+const LINES_SHOWN = 120;
 
 /** An open prompt runs from `◆` to a `└` with nothing printed after it but a hint. */
 const OPEN_PROMPT = /◆ +([^◆◇\n]+)\n[^◆◇]*└[^◆◇]*$/;
