@@ -1,0 +1,76 @@
+// One installation sets up the gateway's service, and another's doctor takes it over; then the reverse.
+import assert from "node:assert/strict";
+import { cpSync, globSync, readFileSync, realpathSync, rmSync, symlinkSync } from "node:fs";
+import { homedir, userInfo } from "node:os";
+import { dirname, join } from "node:path";
+import { cases } from "./lib/cases.ts";
+import { isRelease } from "./lib/env.ts";
+import { pathWith, tempDir } from "./lib/files.ts";
+import { gatewayConfig } from "./lib/gateway.ts";
+import { type Env, OpenClaw } from "./lib/openclaw.ts";
+import { nonce, note, probe } from "./lib/steps.ts";
+import { assertExit, converse, no, yes } from "./lib/terminal.ts";
+import { APP, atLeast, version } from "./lib/version.ts";
+
+const UNIT = join(homedir(), ".config/systemd/user/openclaw-gateway.service");
+
+// Later doctors repair unasked only a service that runs, which takes a real systemd on a real bus.
+// They still offer the repair at a prompt, and no longer make it for a source tree.
+const repairsUnasked = !atLeast("2026.7.0");
+
+await probe("doctor-switch", async () => {
+  note(`OpenClaw ${version()}`);
+  const original = isRelease || repairsUnasked ? realpathSync(APP) : packagedCopy();
+  const copy = packagedCopy();
+  note(
+    repairsUnasked ? "doctor repairs with --repair --force --yes" : "doctor repairs at its prompt",
+  );
+  await cases({
+    "the service moves from a packaged copy to the original": () => moves(copy, original),
+    "the service moves from the original to a packaged copy": () => moves(original, copy),
+  });
+});
+
+async function moves(installer: string, repairer: string): Promise<void> {
+  // Later versions manage a service only for the account's own home, so that is emptied instead.
+  const claw = OpenClaw.withLogins(systemdStandIns());
+  for (const path of [claw.stateDir, dirname(UNIT)]) {
+    rmSync(path, { recursive: true, force: true });
+  }
+  claw.configure(gatewayConfig(nonce("token")));
+  const run = async (root: string, ...args: string[]) => {
+    const command = [process.execPath, join(root, "openclaw.mjs"), ...args];
+    const outcome = await converse(command, claw.env, [[/gateway service config/i, yes]], no);
+    assertExit(outcome, 0);
+    const start = readFileSync(UNIT, "utf8").match(/^ExecStart=.*/m)?.[0];
+    const entry = start?.match(/\/[^\s"]+\/dist\/index\.m?js\b/)?.[0];
+    const runsRoot = entry && realpathSync(entry).startsWith(`${root}/dist/`);
+    assert.ok(runsRoot, `after ${args[0]}, the unit has ${start}\n${outcome.screen}`);
+  };
+  await run(installer, "daemon", "install", "--force");
+  await run(repairer, "doctor", ...(repairsUnasked ? ["--repair", "--force", "--yes"] : []));
+}
+
+/** What npm would install: the package's `files`, with the image's dependencies. */
+function packagedCopy(): string {
+  const root = join(tempDir("prefix"), "lib/node_modules/openclaw");
+  const { files }: { files: string[] } = JSON.parse(readFileSync(`${APP}/package.json`, "utf8"));
+  const patterns = ["package.json", ...files.filter((pattern) => !pattern.startsWith("!"))];
+  for (const path of globSync(patterns, { cwd: APP })) {
+    cpSync(join(APP, path), join(root, path), { recursive: true });
+  }
+  symlinkSync(join(APP, "node_modules"), join(root, "node_modules"));
+  return root;
+}
+
+function systemdStandIns(): Env {
+  const script = join(import.meta.dirname, "fixtures/systemd.sh");
+  const standIn = (name: string) => [name, `set -- ${name} "$@"; . ${script}`];
+  const programs = Object.fromEntries(["systemctl", "busctl", "loginctl"].map(standIn));
+  return {
+    // Doctor looks for them on the service's PATH too, which has this folder.
+    PATH: pathWith(programs, join(homedir(), ".local/bin")),
+    USER: userInfo().username,
+    DBUS_SESSION_BUS_ADDRESS: `unix:path=${tempDir("bus")}/absent`,
+  };
+}
