@@ -11,7 +11,7 @@ fn main() -> io::Result<()> {
     let folder = |name| PathBuf::from(env::var_os(name).expect("cargo sets this for a build script"));
     let root = folder("CARGO_MANIFEST_DIR");
     let mut rows = String::new();
-    for path in PACK.into_iter().filter(|path| root.join(path).exists()) {
+    for path in PACK {
         println!("cargo::rerun-if-changed={path}");
         add_rows(&root, path, &mut rows)?;
     }

@@ -120,6 +120,12 @@ impl<'a> Reader<'a> {
         let line = self.text.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
         let hint = match error.kind() {
             ErrorKind::UnknownAnchor => "put a value that starts with `*` in quotes",
+            _ if line.starts_with("```") => "remove the Markdown fence",
+            _ if line.trim_start_matches(' ').starts_with('\t') => "indent with spaces, not tabs",
+            // After a colon, it makes the key run on into the next line.
+            _ if self.text[..start].contains(":\u{a0}") || line.contains(":\u{a0}") => {
+                "a colon here or above has a no-break space after it; type a plain one"
+            }
             _ if line.contains("${{") => "inside `{ }` and `[ ]`, put a value that holds `${{ }}` in quotes",
             _ => "check the indentation, and put a value that holds `: ` or starts with a sign in quotes",
         };

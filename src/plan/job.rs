@@ -21,8 +21,6 @@ pub struct Job {
     pub recipe: String,
     /// Axis and value, in axis order.
     pub cell: Vec<(String, String)>,
-    /// Left out of `all`.
-    pub manual: bool,
     pub main: Container,
     /// In an order in which every service follows those it needs.
     pub services: Vec<Service>,

@@ -60,7 +60,6 @@ impl<'a> Resolver<'a> {
             id: slot.id,
             recipe: listed.name.into(),
             cell: listed.cell.iter().map(|(axis, value)| ((*axis).into(), value.name.text.clone())).collect(),
-            manual: listed.is_manual(),
             git: recipe.git && main.checkout,
             main,
             services,

@@ -4,7 +4,15 @@ mod refusals;
 
 use clap::ValueEnum;
 
-use super::{SchemaKind, schema};
+use super::testing::pack;
+use super::{RecipeSummary, SchemaKind, schema};
+
+#[test]
+fn recipes_are_summed_up_in_one_line_and_fragments_not_at_all() {
+    let pack = pack(&[("a", "extends: _b\ndescription: |\n  Two\n  lines"), ("_b", "run: x\nmanual: true")]);
+    let expected = RecipeSummary { name: "a".into(), description: "Two lines".into(), manual: true };
+    assert_eq!(pack.recipes().collect::<Vec<_>>(), [expected]);
+}
 
 #[test]
 fn the_published_schemas_are_current() {

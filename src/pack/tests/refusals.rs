@@ -108,7 +108,9 @@ const BAD_LINES: &[(&str, &str, &str)] = &[
     ("<<: 1", "2:1", "takes a map"),
     ("env: &e { A: *e }", "2:14", "inside its own anchor"),
     ("---\nrun: y", "3:1", "a second YAML document"),
-    ("env:\n\tA: b", "3:2", "not YAML"),
+    ("env:\n\tA: b", "3:2", "not tabs"),
+    ("user:\u{a0}a\ntty: true", "2:1", "no-break space"),
+    ("```", "2:1", "Markdown fence"),
 ];
 
 #[test]

@@ -41,9 +41,6 @@ fn a_bare_recipe_gets_the_defaults() {
 #[test]
 fn every_key_reaches_the_job() {
     let recipe = "
-description: >
-  Two
-  lines
 matrix: { v: [{ name: n, time: '${{ env.TIME || \"90s\" }}' }] }
 image: img:${{ matrix.v }}
 user: 1000:1000
