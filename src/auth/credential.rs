@@ -71,8 +71,9 @@ pub fn examine(rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Resul
     let (providers, expiries): (Vec<_>, Vec<_>) = working.into_iter().flatten().unzip();
 
     let refresh_tokens = values(&document, &rules.withhold);
+    let access_tokens = values(&document, &rules.token).into_iter().map(|(place, _)| place).collect();
     let loan = (source.on_host.filter(|_| terms.refresh == Refresh::WriteBack && !refresh_tokens.is_empty()))
-        .map(|on_host| Loan::new(source.path, on_host, &source.content, &refresh_tokens));
+        .map(|on_host| Loan::new(source.path, on_host, &source.content, &refresh_tokens, access_tokens));
     let withheld = withholds && !refresh_tokens.is_empty();
     let mut secrets = secrets::in_credentials(&source.content);
     let named = values(&original, &rules.token).into_iter().chain(values(&original, &rules.withhold));

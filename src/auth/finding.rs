@@ -49,15 +49,11 @@ impl Finding {
     }
 
     pub fn in_variables(home: &Home<'_>) -> Self {
-        let is_named = |name: &str| {
-            home.login.env.iter().any(|pattern| match pattern.strip_suffix('*') {
-                Some(start) => {
-                    name.starts_with(start) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-                }
-                None => name == &**pattern,
-            })
-        };
-        let set = home.access.env.iter().filter(|(name, value)| is_named(name) && !value.trim().is_empty());
+        let set = home
+            .access
+            .env
+            .iter()
+            .filter(|(name, value)| names_variable(home.login, name) && !value.trim().is_empty());
         Self {
             env: set.map(|(name, value)| (name.clone(), value.as_str().into())).collect(),
             ..Self::default()
@@ -143,6 +139,13 @@ impl Finding {
         self.expires = self.expires.into_iter().chain(credential.expires).min();
         Ok(())
     }
+}
+
+pub fn names_variable(login: &Login, name: &str) -> bool {
+    login.env.iter().any(|pattern| match pattern.strip_suffix('*') {
+        Some(start) => name.starts_with(start) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
+        None => name == &**pattern,
+    })
 }
 
 /// The files that one of a login's `settings` names.

@@ -41,6 +41,10 @@ impl GrantedFile {
 }
 
 impl Grant {
+    pub fn loans(&self) -> impl Iterator<Item = &Loan> {
+        self.files.iter().filter_map(|file| file.loan.as_ref())
+    }
+
     /// Every value to mask.
     pub fn secrets(&self) -> Vec<SecretString> {
         let in_variables = self.env.values().flat_map(|value| secrets::in_variable(value.expose_secret()));

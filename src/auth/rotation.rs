@@ -6,11 +6,12 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use super::{credential, pointer};
+use super::{credential, pointer, secrets};
 use crate::digest::{Digest, random_hex};
 use crate::state::State;
 
@@ -24,6 +25,8 @@ pub struct Loan {
     content_digest: String,
     /// The place and digest of each refresh token.
     tokens: Vec<(String, String)>,
+    /// The places of the tokens that a refresh renews.
+    access_tokens: Vec<String>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -35,12 +38,19 @@ pub enum Returned {
 }
 
 impl Loan {
-    pub(super) fn new(path: &str, on_host: &Path, content: &[u8], tokens: &[(String, Value)]) -> Self {
+    pub(super) fn new(
+        path: &str,
+        on_host: &Path,
+        content: &[u8],
+        tokens: &[(String, Value)],
+        access_tokens: Vec<String>,
+    ) -> Self {
         Self {
             path: path.to_owned(),
             on_host: on_host.canonicalize().unwrap_or_else(|_| on_host.to_owned()),
             content_digest: digest(content),
             tokens: tokens.iter().map(|(place, token)| (place.clone(), digest(token.to_string()))).collect(),
+            access_tokens,
         }
     }
 
@@ -61,6 +71,14 @@ impl Loan {
             self.on_host.display(),
             aside.display()
         )))
+    }
+
+    /// What to mask of the file as the container left it.
+    pub fn secrets_in(&self, content: &[u8]) -> Vec<SecretString> {
+        let theirs = credential::parse(content).unwrap_or_default();
+        let places = self.tokens.iter().map(|(place, _)| place).chain(&self.access_tokens);
+        let tokens = places.filter_map(|place| Some(theirs.pointer(place)?.as_str()?.to_owned()));
+        tokens.chain(secrets::in_credentials(content)).map(SecretString::from).collect()
     }
 
     /// The places of the tokens that are new. One that is gone is a logout, which stays in the container.

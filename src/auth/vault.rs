@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use secrecy::SecretString;
 
 use super::catalog::{Catalog, EVERY};
 use super::credential::Terms;
 use super::finding::{self, Finding};
 use super::host_files::Home;
-use super::{Access, Denial, Grant};
+use super::{Access, Denial, Grant, secrets};
 use crate::pack::Login;
 use crate::plan::AuthRequest;
 
@@ -97,6 +98,14 @@ impl Vault {
         Ok(grant)
     }
 
+    /// The values in `env` of any login's variables, which a recipe or `-e` may pass on by itself.
+    pub fn secrets_among(&self, env: &BTreeMap<String, String>) -> Vec<SecretString> {
+        let is_secret =
+            |name: &str| self.catalog.logins().any(|(_, login)| finding::names_variable(login, name));
+        let values = env.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value);
+        values.flat_map(|value| secrets::in_variable(value)).map(SecretString::from).collect()
+    }
+
     pub fn status(&self) -> Vec<LoginStatus> {
         let terms = Terms { refresh: self.access.refresh, runs_for: Duration::ZERO, providers: None };
         let status = |(name, login): (&str, &Login)| {
@@ -133,7 +142,9 @@ impl Vault {
 
     fn add(&self, grant: &mut Grant, name: &str, login: &Login, mut finding: Finding, with_settings: bool) {
         if finding.is_login() && !self.access.mock {
-            grant.limits.extend(login.max_jobs.map(|most| (name.to_owned(), most.get() as usize)));
+            let is_lent = finding.files.iter().any(|file| file.loan.is_some());
+            let most = if is_lent { Some(1) } else { login.max_jobs.map(|most| most.get() as usize) };
+            grant.limits.extend(most.map(|most| (name.to_owned(), most)));
         }
         if with_settings && !self.access.mock && self.readable.contains(name) {
             for pattern in &login.settings {

@@ -12,7 +12,7 @@ use crate::{exit, run};
 pub async fn clean(flags: &Flags, cache_volumes_too: bool) -> Result<u8> {
     let state = State::of_user()?;
     let engine = session::connect(flags, &state, "").await?;
-    let leftovers = run::sweep(&engine, &state).await?;
+    let leftovers = run::sweep(&engine, &state, console::say).await?;
     console::say(format!("Removed {} that dead runs left", count(leftovers as u64, "object")));
     if let Some(run) = state.live_runs()?.first() {
         console::say(format!("The caches stay, as run {run} may be using them; try again when it has ended"));

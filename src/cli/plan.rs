@@ -39,6 +39,9 @@ struct ContainerView<'a> {
     logins: Vec<String>,
     login_files: Vec<String>,
     login_env: Vec<String>,
+    /// The files among them whose refresh tokens are withheld.
+    withheld: Vec<String>,
+    login_notes: Vec<String>,
     /// Why it would not get its logins.
     blocked: Option<String>,
 }
@@ -100,6 +103,8 @@ impl<'a> ContainerView<'a> {
             user: container.user.as_deref(),
             checkout: container.checkout,
             env: container.env.keys().chain(&job.random).collect(),
+            withheld: grant.files.iter().filter(|file| file.withheld).map(|file| file.path.clone()).collect(),
+            login_notes: grant.notes,
             logins: grant.logins,
             login_files: grant.files.into_iter().map(|file| file.path).collect(),
             login_env: grant.env.into_keys().collect(),
@@ -115,6 +120,8 @@ impl<'a> ContainerView<'a> {
         row(indent, "logins", &self.logins);
         row(indent, "login files", &self.login_files);
         row(indent, "login variables", &self.login_env);
+        row(indent, "refresh withheld", &self.withheld);
+        self.login_notes.iter().for_each(|note| row(indent, "note", [note]));
         row(indent, "will not run", &self.blocked);
     }
 }

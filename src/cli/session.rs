@@ -87,7 +87,7 @@ impl Session {
         });
         let engine = connect(flags, state, &live.id).await.inspect_err(|_| _ = state.sweep())?;
         let (sender, events) = event::channel();
-        match run::sweep(&engine, state).await {
+        match run::sweep(&engine, state, |text| sender.notice(text)).await {
             Ok(0) => {}
             Ok(count) => {
                 sender.notice(format!("removed {} that dead runs left", text::count(count as u64, "object")))

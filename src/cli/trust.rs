@@ -22,6 +22,15 @@ pub fn trust(project: &Project) -> Result<u8> {
         "Trusted {} ({files}) with your logins and variables, until it changes",
         folder.display()
     ));
+    for (name, login) in &project.pack.logins {
+        let paths = login.files.iter().map(|file| &file.0.path).chain(&login.settings);
+        let variables = login.env.iter().chain(login.provider_env.values().flatten());
+        let named: Vec<_> = paths
+            .map(|path| format!("~/{}", &**path))
+            .chain(variables.map(|name| name.to_string()))
+            .collect();
+        console::say(format!("  the login {name} reads {}", named.join(", ")));
+    }
     Ok(exit::OK)
 }
 

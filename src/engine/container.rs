@@ -124,7 +124,7 @@ impl Engine {
         Container { engine, id, warnings: Vec::new(), network: Attachment::None, removed_on_drop: false }
     }
 
-    pub(super) async fn remove_container(&self, id: &str) -> Result<()> {
+    pub async fn remove_container(&self, id: &str) -> Result<()> {
         let options = RemoveContainerOptions { v: true, force: true, link: false };
         let mut tries_left = 50;
         loop {
@@ -139,6 +139,10 @@ impl Engine {
 }
 
 impl Container {
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
     /// Starts it. The engine keeps no log, so the output exists only in the stream returned.
     pub async fn start(&self) -> Result<Stdio> {
         let docker = self.engine.docker();

@@ -73,7 +73,7 @@ fn save_matches(
     Ok(saved)
 }
 
-fn save(content: &mut impl Read, target: &Path, masker: &Masker) -> std::io::Result<()> {
+pub fn save(content: &mut impl Read, target: &Path, masker: &Masker) -> std::io::Result<()> {
     target.parent().map_or(Ok(()), fs::create_dir_all)?;
     let mut file = File::create(target)?;
     let (mut masking, mut buffer, mut masked) = (masker.stream(), vec![0; 64 * 1024], Vec::new());

@@ -15,7 +15,7 @@ use super::logins::JobLogins;
 use super::prepare::PreparedJob;
 use super::services::start_services;
 use super::verdict::{Ending, Findings, ended, errored};
-use super::{Workshop, artifacts, boot, shell};
+use super::{Workshop, artifacts, boot, remask, shell};
 use crate::digest::random_hex;
 use crate::engine::{Attachment, Container, Network, Stdio};
 use crate::event::{Event, JobResult, Verdict};
@@ -77,6 +77,12 @@ pub async fn attempt(
     result.reason =
         result.reason.map(|reason| log::shown(&setting.masker, &strip_ansi_escapes::strip(reason)));
     result.logins = setting.logins.names();
+    let rotated = setting.logins.give_back(workshop).await;
+    if let Err(error) = remask::remask(&workshop.folder, &mut result, rotated) {
+        workshop
+            .events
+            .notice(format!("a refreshed token may be readable in the results of {}: {error:#}", job.id));
+    }
     result.stale_image = prepared.containers.iter().any(|container| container.base.stale);
     result
 }
@@ -102,7 +108,7 @@ impl<'a> Setting<'a> {
                 workshop.state.lock(&format!("recipe {} {name}", workshop.scope)).await.map_err(errored)?,
             );
         }
-        let logins = JobLogins::grant(workshop, job).await?;
+        let logins = JobLogins::hold(workshop, job).await?;
         let network = match job.services.is_empty() {
             true => None,
             false => Some(private_network(workshop, job).await.map_err(errored)?),

@@ -10,6 +10,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::Workshop;
 use super::boot::{self, Boot};
+use super::loans::LOAN_LABEL;
 use super::logins::{self, HOST_AUTH, Snapshot};
 use super::prepare::Prepared;
 use super::upload::Upload;
@@ -42,8 +43,9 @@ pub struct Started {
 
 impl Launch<'_> {
     pub async fn start(self, workshop: &Workshop) -> Result<Started> {
+        logins::keep_out_of_caches(self.grant, self.prepared)?;
         let snapshot = Snapshot::write(workshop, self.grant)?;
-        let (container, mounted) = self.create(workshop, snapshot.as_ref()).await?;
+        let (mut container, mounted) = self.create(workshop, snapshot.as_ref()).await?;
         for warning in &container.warnings {
             workshop.events.notice(format!("the engine says: {warning}"));
         }
@@ -56,6 +58,9 @@ impl Launch<'_> {
         let settings = self.settings(upload.logins.is_some());
         if !upload.is_empty() {
             container.upload(move |out| upload.write_tar(out)).await?;
+        }
+        for loan in self.grant.loans() {
+            workshop.loans().record(&mut container, &self.prepared.account.home, loan)?;
         }
         let mut stdio = container.start().await.map_err(|error| self.explain(error))?;
         // If this fails the container has ended, and its output says why.
@@ -77,7 +82,7 @@ impl Launch<'_> {
             memory: self.planned.memory,
             // More than the engine has would be refused, and is no limit anyway.
             cpus: self.planned.cpus.map(|cpus| cpus.min(engine.facts().cpus as f64)),
-            labels: Default::default(),
+            labels: self.grant.loans().map(|_| (LOAN_LABEL.to_owned(), "yes".to_owned())).collect(),
         };
         if let Some(snapshot) = snapshot.filter(|_| engine.facts().may_bind_host) {
             let mut spec = spec.clone();

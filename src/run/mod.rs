@@ -5,10 +5,12 @@ mod attempt;
 mod boot;
 mod dispatch;
 mod launch;
+mod loans;
 mod logins;
 mod prepare;
 mod queue;
 mod ready;
+mod remask;
 mod services;
 mod shell;
 mod signals;
@@ -57,6 +59,15 @@ pub struct Workshop {
 }
 
 impl Workshop {
+    fn loans(&self) -> loans::Loans<'_> {
+        let events = self.events.clone();
+        loans::Loans {
+            engine: &self.engine,
+            state: &self.state,
+            notice: Box::new(move |text| events.notice(text)),
+        }
+    }
+
     async fn stager(&self) -> Result<&Stager> {
         let snapshot = self.snapshot.clone().await?;
         let stager =
@@ -66,6 +77,10 @@ impl Workshop {
 
     /// Waits until the run's containers and networks are gone, then trims the caches.
     pub async fn tidy_up(&self) {
+        // An interrupted shell leaves its loans open.
+        if let Err(error) = self.loans().redeem_abandoned().await {
+            self.events.notice(format!("{error:#}"));
+        }
         for failure in self.engine.settle().await {
             self.events.notice(format!("{failure}; the next run or `ocdock clean` tries again"));
         }

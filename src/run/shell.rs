@@ -84,7 +84,10 @@ pub async fn open_shell(
         false => boot::entering("exec \"$@\"", command),
     };
     terminal.in_use.send_replace(true);
-    converse(&started.container, command, &setting.masker).await
+    let status = converse(&started.container, command, &setting.masker).await;
+    terminal.in_use.send_replace(false);
+    setting.logins.give_back(workshop).await;
+    status
 }
 
 /// The job as a file that can be read and run.

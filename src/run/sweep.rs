@@ -6,6 +6,7 @@ use std::time::UNIX_EPOCH;
 use anyhow::Result;
 use futures::future::join_all;
 
+use super::loans::{LOAN_LABEL, Loans};
 use crate::engine::{Engine, Leftover, LeftoverKind};
 use crate::state::State;
 
@@ -14,9 +15,15 @@ use crate::state::State;
 const FOREIGN_GRACE_SECONDS: i64 = 6 * 3600;
 
 /// Returns how many containers and networks it removed.
-pub async fn sweep(engine: &Engine, state: &State) -> Result<usize> {
+pub async fn sweep(engine: &Engine, state: &State, notice: impl Fn(String) + Send + Sync) -> Result<usize> {
     let now = UNIX_EPOCH.elapsed()?.as_secs() as i64;
-    let dead = dead_ones(engine.leftovers().await?, &engine.identity().owner, now, |run| state.is_live(run));
+    let mut dead =
+        dead_ones(engine.leftovers().await?, &engine.identity().owner, now, |run| state.is_live(run));
+    // A dead run's container may have the only working copy of a login.
+    let loans = Loans { engine, state, notice: Box::new(notice) };
+    loans.redeem_abandoned().await?;
+    let borrowers = loans.borrowers()?;
+    dead.retain(|object| !borrowers.contains(&object.id));
     let (networks, containers): (Vec<_>, Vec<_>) =
         dead.iter().partition(|object| object.kind == LeftoverKind::Network);
     let mut outcomes = Vec::new();
@@ -35,7 +42,9 @@ fn dead_ones(objects: Vec<Leftover>, owner: &str, now: i64, is_live: impl Fn(&st
     runs.retain(|(its_owner, run), objects| match its_owner == owner {
         true => !is_live(run),
         false => objects.iter().all(|object| {
-            object.kind != LeftoverKind::RunningContainer && now - object.created > FOREIGN_GRACE_SECONDS
+            object.kind != LeftoverKind::RunningContainer
+                && !object.labels.contains_key(LOAN_LABEL)
+                && now - object.created > FOREIGN_GRACE_SECONDS
         }),
     });
     runs.into_values().flatten().collect()
@@ -64,6 +73,10 @@ mod tests {
             object("other", "long", Network, 0),
             object("other", "starting", Network, now - 5),
             object("other", "abandoned", StoppedContainer, 0),
+            Leftover {
+                labels: [(LOAN_LABEL.into(), String::new())].into(),
+                ..object("other", "lent", StoppedContainer, 0)
+            },
         ];
         let dead: Vec<_> =
             dead_ones(objects, "me", now, |run| run == "alive").into_iter().map(|o| o.run).collect();
