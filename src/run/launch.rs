@@ -84,7 +84,9 @@ impl Launch<'_> {
             cpus: self.planned.cpus.map(|cpus| cpus.min(engine.facts().cpus as f64)),
             labels: self.grant.loans().map(|_| (LOAN_LABEL.to_owned(), "yes".to_owned())).collect(),
         };
-        if let Some(snapshot) = snapshot.filter(|_| engine.facts().may_bind_host) {
+        // A loan outlives the snapshot, and no file can be read from a container whose mount is gone.
+        let may_mount = engine.facts().may_bind_host && self.grant.loans().next().is_none();
+        if let Some(snapshot) = snapshot.filter(|_| may_mount) {
             let mut spec = spec.clone();
             let source = MountSource::HostFolder(snapshot.path());
             spec.mounts.push(Mount { source, target: HOST_AUTH.to_owned(), read_only: true });

@@ -105,7 +105,10 @@ impl Loans<'_> {
         }
         let container = self.engine.existing(container);
         container.kill().await?;
-        let content = container.read_file(&format!("{home}/{}", loan.path)).await?.unwrap_or_default();
+        let Some(content) = container.read_file(&format!("{home}/{}", loan.path)).await? else {
+            (self.notice)(format!("a job left no copy of {file}, so the host's stays as it is"));
+            return Ok(Vec::new());
+        };
         match loan.take_back(&content, self.state)? {
             Returned::Unchanged => return Ok(Vec::new()),
             Returned::Saved => (self.notice)(format!("saved a job's refreshed login to {file}")),
