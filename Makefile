@@ -5,7 +5,7 @@ LANES ?= live-models live-gateway gateway-network plugins mcp-channels onboard q
 
 TEST = $(shell cargo nextest --version >/dev/null 2>&1 && echo nextest run --no-fail-fast || echo test)
 
-.PHONY: run lanes smoke build test bench lint stop-engine rust
+.PHONY: soak run lanes smoke build test bench lint stop-engine rust
 
 run: build
 	scripts/with-engine target/release/ocdock run $(LANES) --mock --release $(RELEASE)
@@ -24,11 +24,16 @@ build: rust
 
 test: rust
 	-scripts/remote-engine install
+	-scripts/registry install
 	scripts/with-engine cargo $(TEST) --locked
 
 # Such as `make bench BENCH="unchanged edited --repeats 9"`.
 bench: build
 	scripts/bench $(BENCH)
+
+# `make test` runs a few rounds of this.
+soak: rust
+	OCDOCK_SOAK_ROUNDS=200 scripts/with-engine cargo test --locked --test e2e soak:: -- --nocapture
 
 lint: rust
 	cargo fmt --check

@@ -1,7 +1,7 @@
 //! The user's state folder: run folders, caches, and the locks that processes share.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -17,7 +17,8 @@ pub struct State {
 /// Held until dropped, or until the process ends in any way.
 #[derive(Debug)]
 pub struct Lock {
-    _file: File,
+    file: File,
+    path: PathBuf,
 }
 
 impl State {
@@ -69,17 +70,15 @@ impl State {
 
     /// Holds `name` along with any other sharers, keeping out whoever wants it alone.
     pub async fn lock_shared(&self, name: &str) -> Result<Lock> {
-        let file = open_lock_file(&self.lock_path(name)?)?;
+        let path = self.lock_path(name)?;
         loop {
-            match file.try_lock_shared() {
-                Ok(()) => return Ok(Lock { _file: file }),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(50)).await,
-                Err(TryLockError::Error(error)) => return Err(error).context("cannot lock"),
+            if let Some(lock) = Lock::attempt(&path, File::try_lock_shared)? {
+                return Ok(lock);
             }
+            tokio::time::sleep(Duration::from_millis(50)).await;
         }
     }
 
-    /// The empty files stay: removing one would race with whoever opens it next.
     fn lock_path(&self, name: &str) -> Result<PathBuf> {
         Ok(self.folder("locks")?.join(Digest::new("lock").add(name).finish()))
     }
@@ -95,11 +94,9 @@ pub struct LiveRun {
 impl State {
     pub fn begin_run(&self) -> Result<LiveRun> {
         let id = random_hex(5);
-        let folder = self.folder("live")?.join(&id);
-        // Locked under a name that sweeps pass over, so that none finds it unlocked.
-        let unnamed = self.folder(&format!("live/.{id}"))?;
-        let lock = Lock::try_exclusive(&unnamed.join("lock"))?.context("a new run's lock is taken")?;
-        fs::rename(&unnamed, &folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        let _no_sweeps = self.hold_live_folder()?;
+        let folder = self.folder(&format!("live/{id}"))?;
+        let lock = Lock::try_exclusive(&folder.join("lock"))?.context("a new run's lock is taken")?;
         Ok(LiveRun { id, folder, _lock: lock })
     }
 
@@ -109,23 +106,40 @@ impl State {
     }
 
     pub fn live_runs(&self) -> Result<Vec<String>> {
-        let runs =
-            fs::read_dir(self.folder("live")?)?.flatten().flat_map(|entry| entry.file_name().into_string());
-        Ok(runs.filter(|run| self.is_live(run)).collect())
+        Ok(self.unended_runs()?.into_iter().filter(|run| self.is_live(run)).collect())
     }
 
-    /// Removes the private folders of dead runs, login snapshots and all.
+    /// The runs that were killed, and have not been swept since.
+    pub fn dead_runs(&self) -> Result<Vec<String>> {
+        Ok(self.unended_runs()?.into_iter().filter(|run| !self.is_live(run)).collect())
+    }
+
+    /// Removes the private folders and lock files of dead runs, login snapshots and all.
     pub fn sweep(&self) -> Result<()> {
-        for entry in fs::read_dir(self.folder("live")?)?.flatten() {
-            let run = entry.file_name().to_string_lossy().into_owned();
-            let age = entry.metadata().and_then(|folder| folder.modified()).map(|time| time.elapsed());
-            let being_born = run.starts_with('.') && !matches!(age, Ok(Ok(age)) if age.as_secs() > 60);
-            if !being_born && !self.is_live(&run) {
-                // Another sweep may be at it too.
-                let _ = fs::remove_dir_all(entry.path());
+        let dead = self.dead_runs()?;
+        for run in &dead {
+            // Another sweep may be at it too.
+            let _ = fs::remove_dir_all(self.root.join("live").join(run));
+        }
+        if !dead.is_empty() {
+            for entry in fs::read_dir(self.folder("locks")?)?.flatten() {
+                drop(Lock::try_exclusive(&entry.path())?);
             }
         }
         Ok(())
+    }
+
+    fn unended_runs(&self) -> Result<Vec<String>> {
+        let _no_births = self.hold_live_folder()?;
+        let entries = fs::read_dir(self.folder("live")?)?.flatten();
+        Ok(entries.flat_map(|entry| entry.file_name().into_string()).collect())
+    }
+
+    /// Held for an instant, so that no sweep sees a run's folder before its lock is taken.
+    fn hold_live_folder(&self) -> Result<File> {
+        let path = self.folder("live")?;
+        let folder = File::open(&path).and_then(|folder| folder.lock().map(|()| folder));
+        folder.with_context(|| format!("cannot lock {}", path.display()))
     }
 }
 
@@ -144,18 +158,51 @@ impl Drop for LiveRun {
 
 impl Lock {
     fn try_exclusive(path: &Path) -> Result<Option<Self>> {
-        let file = open_lock_file(path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Self { _file: file })),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => {
-                Err(error).with_context(|| format!("cannot lock {}", path.display()))
+        Self::attempt(path, File::try_lock)
+    }
+
+    fn attempt(path: &Path, lock: fn(&File) -> Result<(), TryLockError>) -> Result<Option<Self>> {
+        let failed = || format!("cannot lock {}", path.display());
+        loop {
+            let file = File::options().create(true).append(true).open(path).with_context(failed)?;
+            match lock(&file) {
+                // Its last holder removed it after we had opened it, so it locks nobody out.
+                Ok(()) if file.metadata().with_context(failed)?.nlink() == 0 => {}
+                Ok(()) => return Ok(Some(Self { file, path: path.to_owned() })),
+                Err(TryLockError::WouldBlock) => return Ok(None),
+                Err(TryLockError::Error(error)) => return Err(error).with_context(failed),
             }
         }
     }
 }
 
-fn open_lock_file(path: &Path) -> Result<File> {
-    (File::options().create(true).append(true).open(path))
-        .with_context(|| format!("cannot open {}", path.display()))
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Only a sole holder may remove the file.
+        if self.file.try_lock().is_ok() && self.file.metadata().is_ok_and(|file| file.nlink() > 0) {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use super::*;
+
+    #[test]
+    fn a_lock_has_one_holder_though_its_file_comes_and_goes() {
+        let folder = tempfile::tempdir().unwrap();
+        let (state, held) = (State::at(folder.path().to_owned()), AtomicBool::new(false));
+        let contend = || {
+            for _lock in std::iter::repeat_with(|| state.try_lock("name").unwrap()).flatten().take(100) {
+                assert!(!held.swap(true, Ordering::SeqCst));
+                std::thread::yield_now();
+                held.store(false, Ordering::SeqCst);
+            }
+        };
+        std::thread::scope(|scope| _ = [(); 3].map(|()| scope.spawn(contend)));
+        assert_eq!(folder.path().join("locks").read_dir().unwrap().count(), 0);
+    }
 }

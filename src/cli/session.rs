@@ -87,6 +87,7 @@ impl Session {
         });
         let engine = connect(flags, state, &live.id).await.inspect_err(|_| _ = state.sweep())?;
         let (sender, events) = event::channel();
+        let follows_a_death = !state.dead_runs()?.is_empty();
         match run::sweep(&engine, state, |text| sender.notice(text)).await {
             Ok(0) => {}
             Ok(count) => {
@@ -134,6 +135,7 @@ impl Session {
                 .add(state.owner())
                 .add(project.checkout.as_os_str().as_encoded_bytes())
                 .finish(),
+            follows_a_death,
             mock: flags.mock,
             verbose: flags.verbose,
             log_limit: flags.log_limit.map_or(log::DEFAULT_LIMIT, |size| size.0),

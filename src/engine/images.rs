@@ -26,7 +26,6 @@ pub struct ImageDetails {
 #[derive(Debug, Clone)]
 pub struct ImageListing {
     pub id: String,
-    pub parent: String,
     pub tags: Vec<String>,
     /// Seconds since 1970.
     pub created: i64,
@@ -65,7 +64,6 @@ impl Engine {
         let mut images: Vec<_> = (listed.into_iter())
             .map(|image| ImageListing {
                 id: image.id,
-                parent: image.parent_id,
                 tags: (image.repo_tags.into_iter())
                     .filter(|tag| !tag.starts_with("<none>"))
                     // Podman puts a host in front of local names.

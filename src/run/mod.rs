@@ -51,6 +51,8 @@ pub struct Workshop {
     pub folder: PathBuf,
     /// Caches and locks of one name are shared among the runs of one scope: a checkout.
     pub scope: String,
+    /// A killed run was swept at the start, and the engine may not have finished its last requests by then.
+    pub follows_a_death: bool,
     pub mock: bool,
     pub verbose: bool,
     pub log_limit: u64,
@@ -83,6 +85,11 @@ impl Workshop {
         }
         for failure in self.engine.settle().await {
             self.events.notice(format!("{failure}; the next run or `ocdock clean` tries again"));
+        }
+        if self.follows_a_death
+            && let Err(error) = sweep(&self.engine, &self.state, |text| self.events.notice(text)).await
+        {
+            self.events.notice(format!("cannot remove all that dead runs left: {error:#}"));
         }
         if let Some(stager) = self.stager.get() {
             stager.evict().await;

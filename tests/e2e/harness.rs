@@ -263,6 +263,12 @@ impl Run {
         self.read(job["log"].as_str().unwrap_or_else(|| panic!("no log in {job:#}")))
     }
 
+    /// The last lines that the job's result keeps as evidence.
+    #[track_caller]
+    pub fn tail(&self, id: &str) -> Value {
+        self.events("job-finished").iter().find(|event| event["id"] == id).unwrap()["tail"].clone()
+    }
+
     /// The events of one kind, such as `job-started`, that have been written so far.
     pub fn events(&self, kind: &str) -> Vec<Value> {
         let lines = fs::read_to_string(self.folder().join("events.jsonl")).unwrap_or_default();

@@ -96,7 +96,7 @@ fn what_cannot_be_run_is_an_error_that_names_the_cause() {
     let project = Project::new();
     project
         .recipe("nobody", "user: ghost\nrun: 'true'")
-        .image("bare", "RUN rm \"$(command -v sh)\" && rm -f /bin/sh /usr/bin/sh")
+        .image("bare", "RUN rm -f /bin/sh /usr/bin/sh")
         .recipe("shell-less", "image: bare\nrun: 'true'");
     let run = project.run("all").exits(1).says("no user `ghost`").says("has no `sh`");
     assert_eq!([&run.job("nobody")["verdict"], &run.job("shell-less")["verdict"]], ["error", "error"]);
@@ -172,7 +172,7 @@ fn split_and_invalid_utf8_breaks_no_report() {
     let project = Project::new();
     project.recipe("bytes", r"run: printf '\303'; sleep 1; printf '\251\n\377\0\33'; exit 1");
     let run = project.run("bytes -v").exits(1).says("[bytes] é");
-    assert_eq!((&run.job("bytes")["exit_code"], &run.job("bytes")["tail"][0]), (&1.into(), &"é".into()));
+    assert_eq!((&run.job("bytes")["exit_code"], &run.tail("bytes")[0]), (&1.into(), &"é".into()));
     roxmltree::Document::parse(&run.read("junit.xml")).unwrap();
     assert!(String::from_utf8(fs::read(run.folder().join("report.html")).unwrap()).unwrap().contains('é'));
 }

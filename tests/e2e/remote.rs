@@ -1,8 +1,8 @@
 //! A second real engine that cannot see ocdock's files, over TLS and over ssh.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::{env, fs};
 
 use rustix::process::Signal;
@@ -14,34 +14,42 @@ use crate::shards::{merge, varied_recipes, verdicts};
 const SECRET: &str = "made-up-token-6f1d2c";
 
 /// What `scripts/remote-engine` serves. It goes with the script's stdin.
-struct Remote {
+pub struct Remote {
     script: Child,
+    answers: BufReader<ChildStdout>,
     keys: TempDir,
-    socket: String,
+    pub socket: String,
     tcp: String,
     ssh: String,
 }
 
 impl Remote {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let keys = tempfile::tempdir().unwrap();
         let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/remote-engine"));
         command.arg("serve").arg(keys.path()).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut script = command.spawn().unwrap();
         let mut line = String::new();
-        BufReader::new(script.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        let mut answers = BufReader::new(script.stdout.take().unwrap());
+        answers.read_line(&mut line).unwrap();
         let mut hosts = line.split_whitespace().map(String::from);
         let [socket, tcp, ssh] = [(); 3].map(|()| hosts.next().unwrap_or_default());
-        let remote = Self { script, keys, socket, tcp, ssh };
+        let remote = Self { script, answers, keys, socket, tcp, ssh };
         assert!(!remote.ssh.is_empty(), "scripts/remote-engine did not start; it says why on stderr");
         remote
+    }
+
+    /// `stop` or `start`.
+    pub fn tell(&mut self, command: &str) {
+        writeln!(self.script.stdin.as_mut().unwrap(), "{command}").unwrap();
+        assert_eq!((&mut self.answers).lines().next().unwrap().unwrap(), "done");
     }
 
     fn key(&self, name: &str) -> PathBuf {
         self.keys.path().join(name)
     }
 
-    fn docker(&self, args: &str) -> String {
+    pub fn docker(&self, args: &str) -> String {
         docker(&format!("--host {} {args}", self.socket))
     }
 

@@ -43,7 +43,7 @@ fn a_service_that_ends_stops_its_job_with_its_last_words() {
     let run = project.run("all").exits(1);
     for job in [run.job("early"), run.job("late")] {
         assert_eq!([&job["verdict"], &job["reason"]], ["error", "service db: ended before its job: exit 3"]);
-        assert_eq!(job["tail"][0], "bad config");
+        assert_eq!(run.tail(job["id"].as_str().unwrap())[0], "bad config");
     }
     run.left_nothing();
 }
@@ -56,7 +56,7 @@ fn a_service_that_is_never_ready_says_what_was_awaited() {
         .run("r")
         .exits(1)
         .says("service db: not ready after 2s: nothing listens on port 80 beyond loopback");
-    assert_eq!(run.job("r")["tail"][0], "starting");
+    assert_eq!(run.tail("r")[0], "starting");
 }
 
 #[test]
