@@ -56,7 +56,7 @@ pub fn files_holding(path: &Path, text: &str) -> Vec<PathBuf> {
 #[track_caller]
 pub fn assert_nowhere(text: &str, project: &Project, run: &Run) {
     assert!(!run.to_string().contains(text), "{text} is on the terminal\n{run}");
-    assert_eq!(files_holding(&project.state(), text), [Path::new(""); 0], "{text}");
+    assert_eq!(files_holding(&project.state(), text), [] as [&Path; 0], "{text}");
 }
 
 #[test]
