@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::Write;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use bollard::models::{BuildInfo, BuildInfoAux};
@@ -10,14 +11,18 @@ use futures::TryStreamExt;
 
 use super::archive::{first_cause, produce};
 use super::connect::pin_version;
+use super::file_sync::{BuildFiles, DOCKERFILE};
 use super::session::Session;
 use super::{Doing, Engine, Labels, registry};
 use crate::digest::random_hex;
 
+#[derive(Clone)]
 pub struct BuildSpec {
     pub tag: String,
     /// Its path in the context.
     pub dockerfile: String,
+    /// It is in the archive only so that the builder can read it.
+    pub dockerfile_is_ignored: bool,
     /// Searched for the registries whose logins the build needs.
     pub dockerfile_text: String,
     pub target: Option<String>,
@@ -25,6 +30,8 @@ pub struct BuildSpec {
     pub labels: Labels,
     pub network: Option<String>,
     pub without_cache: bool,
+    /// A folder with room for a copy of the context.
+    pub scratch: PathBuf,
 }
 
 impl Engine {
@@ -35,10 +42,38 @@ impl Engine {
         write_context: impl FnOnce(&mut dyn Write) -> Result<()> + Send + 'static,
         mut output: impl FnMut(&[u8]),
     ) -> Result<()> {
-        let mentions = spec.args.values().fold(spec.dockerfile_text, |text, value| text + "\n" + value);
+        let mentions =
+            spec.args.values().fold(spec.dockerfile_text.clone(), |text, value| text + "\n" + value);
         let logins = registry::logins_mentioned(self.endpoint(), mentions).await?;
+        let mut options = self.build_options(spec.clone());
+        let mut announced = HashSet::new();
+        let narrate = |step| {
+            narrate(step, &mut announced, &mut output);
+            std::future::ready(Ok(()))
+        };
+        let docker = self.patient_docker();
+        if !(self.facts().buildkit && Session::is_possible(self.endpoint())) {
+            let (context, writer) = produce(write_context);
+            let steps = docker.build_image(options, Some(logins), Some(bollard::body_try_stream(context)));
+            return first_cause(writer, steps.try_for_each(narrate).await.doing("build")).await;
+        }
+
+        let files = tokio::task::spawn_blocking(move || BuildFiles::spool(&spec, write_context)).await??;
+        let session = Session::open(self.endpoint(), files, logins.clone()).await?;
+        options.session = Some(session.id.clone());
+        options.remote = Some("client-session".to_owned());
+        options.dockerfile = DOCKERFILE.to_owned();
+        // If bollard knew that this is BuildKit, it would open a session of its own.
+        options.version = BuilderVersion::BuilderV1;
+        let as_buildkit = |path: &str| path.replace("version=1", "version=2");
+        let docker = pin_version(docker, self.facts().api.clone(), as_buildkit);
+        let steps = docker.build_image(options, Some(logins), Some(bollard::body_full(Default::default())));
+        steps.try_for_each(narrate).await.doing("build")
+    }
+
+    fn build_options(&self, spec: BuildSpec) -> BuildImageOptions {
         let buildkit = self.facts().buildkit;
-        let mut options = BuildImageOptions {
+        BuildImageOptions {
             t: Some(spec.tag),
             dockerfile: spec.dockerfile,
             target: spec.target.unwrap_or_default(),
@@ -52,30 +87,7 @@ impl Engine {
             version: if buildkit { BuilderVersion::BuilderBuildKit } else { BuilderVersion::BuilderV1 },
             session: buildkit.then(|| random_hex(16)),
             ..Default::default()
-        };
-        let (context, writer) = produce(write_context);
-        let mut docker = self.patient_docker();
-        let (session, body) = if buildkit && Session::is_possible(self.endpoint()) {
-            let session = Session::open(self.endpoint(), context, logins.clone()).await?;
-            (options.session, options.remote) = (Some(session.id.clone()), Some(session.context_url()));
-            // If bollard knew that this is BuildKit, it would open a session of its own.
-            options.version = BuilderVersion::BuilderV1;
-            let as_buildkit = |path: &str| path.replace("version=1", "version=2");
-            docker = pin_version(docker, self.facts().api.clone(), as_buildkit);
-            (Some(session), bollard::body_full(Default::default()))
-        } else {
-            (None, bollard::body_try_stream(context))
-        };
-        let mut announced = HashSet::new();
-        let steps = docker.build_image(options, Some(logins), Some(body));
-        let built = steps
-            .try_for_each(|step| {
-                narrate(step, &mut announced, &mut output);
-                std::future::ready(Ok(()))
-            })
-            .await;
-        drop(session);
-        first_cause(writer, built.doing("build")).await
+        }
     }
 }
 

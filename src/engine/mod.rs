@@ -6,6 +6,7 @@ mod connect;
 mod container;
 mod endpoint;
 mod exec;
+mod file_sync;
 mod images;
 mod leftovers;
 mod network;
@@ -23,6 +24,8 @@ use std::time::Duration;
 use anyhow::Result;
 use bollard::Docker;
 use bollard::errors::Error as ApiError;
+use bollard::query_parameters::EventsOptions;
+use futures::StreamExt;
 use tokio_util::task::TaskTracker;
 
 pub use build::BuildSpec;
@@ -104,12 +107,28 @@ impl Engine {
         matches!(tokio::time::timeout(PING_PATIENCE, self.docker().ping()).await, Ok(Ok(_)))
     }
 
-    /// Returns once the engine has stopped answering.
+    /// Returns once the engine has stopped answering, or has been restarted.
     pub async fn lost(&self) {
-        loop {
-            tokio::time::sleep(Duration::from_secs(3)).await;
-            if !self.answers().await {
-                return;
+        let is_silent = async {
+            while self.answers().await {
+                tokio::time::sleep(Duration::from_secs(3)).await;
+            }
+        };
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        tokio::select! {
+            () = is_silent => {}
+            () = self.hung_up() => {}
+        }
+    }
+
+    /// Where systemd holds the socket, a ping waits out a restart; only an open stream notices it.
+    async fn hung_up(&self) {
+        let filters = Some([("type".to_owned(), vec!["daemon".to_owned()])].into());
+        let mut events =
+            self.patient_docker().events(Some(EventsOptions { filters, ..Default::default() })).boxed();
+        while let Some(event) = events.next().await {
+            if event.is_err_and(|refusal| status_of(&refusal).is_some()) {
+                std::future::pending::<()>().await;
             }
         }
     }

@@ -1,41 +1,36 @@
-//! A BuildKit session: the connection over which a build asks for its context and registry logins.
+//! A BuildKit session: the connection over which a build asks for its files and registry logins.
 //!
 //! With the containerd image store, BuildKit cannot read a context sent as the request's body
-//! (moby/moby#47717), and the session that bollard opens has no way to stream one.
+//! (moby/moby#47717), and the session that bollard opens serves no files.
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use bollard::auth::DockerCredentials;
 use bollard::health::health_check_response::ServingStatus;
 use bollard::health::health_server::{Health, HealthServer};
 use bollard::moby::filesync::v1::auth_server::{Auth, AuthServer};
-use bollard::moby::upload::v1::BytesMessage;
-use bollard::moby::upload::v1::upload_server::{Upload, UploadServer};
+use bollard::moby::filesync::v1::file_sync_server::FileSyncServer;
 use bollard::{health, moby::filesync::v1 as auth};
-use bytes::Bytes;
-use futures::channel::mpsc;
 use futures::stream::{self, BoxStream, StreamExt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Request, Response, Status};
 
+use super::file_sync::BuildFiles;
 use super::{Endpoint, ssh};
 use crate::digest::random_hex;
 
 /// Ends when dropped.
 pub struct Session {
     pub id: String,
-    services: Arc<Services>,
     _serving: DropGuard,
 }
 
 struct Services {
-    /// Can be pulled once.
-    context: Mutex<Option<mpsc::Receiver<io::Result<Bytes>>>>,
     /// By host.
     logins: HashMap<String, DockerCredentials>,
 }
@@ -48,32 +43,20 @@ impl Session {
 
     pub async fn open(
         endpoint: &Endpoint,
-        context: mpsc::Receiver<io::Result<Bytes>>,
+        files: BuildFiles,
         logins: HashMap<String, DockerCredentials>,
     ) -> Result<Self> {
         let id = random_hex(16);
         let connection = hand_over(&endpoint.host, &id).await.context("cannot open a build session")?;
-        let services = Arc::new(Services { context: Mutex::new(Some(context)), logins });
+        let services = Arc::new(Services { logins });
         let ended = CancellationToken::new();
         let connections = stream::iter([io::Result::Ok(connection)]).chain(stream::pending());
         let server = tonic::transport::Server::builder()
             .add_service(HealthServer::from_arc(Arc::clone(&services)))
-            .add_service(AuthServer::from_arc(Arc::clone(&services)))
-            .add_service(UploadServer::from_arc(Arc::clone(&services)));
+            .add_service(AuthServer::from_arc(services))
+            .add_service(FileSyncServer::new(files));
         tokio::spawn(server.serve_with_incoming_shutdown(connections, ended.clone().cancelled_owned()));
-        Ok(Self { id, services, _serving: ended.drop_guard() })
-    }
-
-    /// The address that makes BuildKit ask this session for the context.
-    pub fn context_url(&self) -> String {
-        format!("http://buildkit-session/{}", self.id)
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        // Frees the writer of a context that was never asked for.
-        self.services.take_context();
+        Ok(Self { id, _serving: ended.drop_guard() })
     }
 }
 
@@ -83,11 +66,13 @@ async fn hand_over(host: &str, id: &str) -> Result<UnixStream> {
         Some(socket) => UnixStream::connect(socket).await?,
         None => ssh::dial(host).await?,
     };
+    // Sessions with one shared key share their files, of which BuildKit compares only sizes and times.
     let request = format!(
         "POST /session HTTP/1.1\r\nHost: docker\r\nContent-Length: 0\r\n\
          Connection: Upgrade\r\nUpgrade: h2c\r\n\
          X-Docker-Expose-Session-Uuid: {id}\r\n\
-         X-Docker-Expose-Session-Grpc-Method: /moby.upload.v1.Upload/Pull\r\n\
+         X-Docker-Expose-Session-Sharedkey: {id}\r\n\
+         X-Docker-Expose-Session-Grpc-Method: /moby.filesync.v1.FileSync/DiffCopy\r\n\
          X-Docker-Expose-Session-Grpc-Method: /moby.filesync.v1.Auth/Credentials\r\n\r\n"
     );
     connection.write_all(request.as_bytes()).await?;
@@ -102,27 +87,10 @@ async fn hand_over(host: &str, id: &str) -> Result<UnixStream> {
     Ok(connection)
 }
 
-impl Services {
-    fn take_context(&self) -> Option<mpsc::Receiver<io::Result<Bytes>>> {
-        self.context.lock().expect("no holder panics").take()
-    }
-}
-
 type Answer<T> = Result<Response<T>, Status>;
 
 fn not_offered<T>() -> Answer<T> {
     Err(Status::unimplemented("not offered"))
-}
-
-#[tonic::async_trait]
-impl Upload for Services {
-    type PullStream = BoxStream<'static, Result<BytesMessage, Status>>;
-
-    async fn pull(&self, _: Request<Streaming<BytesMessage>>) -> Answer<Self::PullStream> {
-        let chunks = self.take_context().ok_or_else(|| Status::not_found("the context was sent already"))?;
-        let messages = chunks.map(|chunk| Ok(BytesMessage { data: chunk?.into() }));
-        Ok(Response::new(messages.boxed()))
-    }
 }
 
 /// Offered only logins, the engine fetches a registry's tokens itself.

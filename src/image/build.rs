@@ -6,7 +6,10 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 
-use super::{BUILT_AT_LABEL, FAMILY_LABEL, Images, NAME_LABEL, ORIGIN_LABEL, Policy, ReadyImage, tag::tag};
+use super::{
+    BUILT_AT_LABEL, FAMILY_LABEL, Images, NAME_LABEL, ORIGIN_LABEL, Policy, REALM_LABEL, REPOSITORY,
+    ReadyImage, tag::tag,
+};
 use crate::digest::{Digest, random_hex};
 use crate::engine::{BuildSpec, ImageListing, Labels};
 use crate::error::Setback;
@@ -26,7 +29,7 @@ impl Images {
     ) -> Result<ReadyImage> {
         let context = self.context_of(build).await?;
         let parent_id = parent.map_or("", |parent| &parent.details.id);
-        let tag = tag(name, build, &context.digest(), parent_id, self.platform());
+        let tag = tag(name, build, &context.digest(), parent_id, self.platform(), self.owner());
         let stale_parent = parent.is_some_and(|parent| parent.stale);
         let ready =
             |reference, details, built, stale| ReadyImage { reference, details, built, pulled: false, stale };
@@ -39,7 +42,9 @@ impl Images {
             return Ok(ready(tag, details, false, stale_parent));
         }
         if policy == Policy::NeverBuild {
-            let newest = self.family_members(&self.family(name, build)).await?.into_iter().next();
+            let members = self.family_members(&self.family(name, build)).await?;
+            let newest =
+                members.into_iter().find(|image| image.labels.get(REALM_LABEL) == Some(&self.realm(build)));
             let Some(tag) = newest.and_then(|image| image.tags.into_iter().next()) else {
                 bail!("it has never been built, and --no-build is on; run `ocdock build` once");
             };
@@ -95,13 +100,15 @@ impl Images {
         args.extend(parent.map(|parent| ("PARENT".to_owned(), parent.reference.clone())));
         let spec = BuildSpec {
             tag: tag.to_owned(),
-            dockerfile: build.dockerfile.clone(),
+            dockerfile: context.dockerfile_name().to_owned(),
+            dockerfile_is_ignored: context.dockerfile_is_ignored,
             dockerfile_text: context.dockerfile_text()?,
             target: build.target.clone(),
             args,
             labels: self.labels(name, build),
             network: self.sources.build_network.clone(),
             without_cache: self.sources.policy == Policy::AlwaysBuild,
+            scratch: self.sources.live.folder().to_owned(),
         };
         let (events, image) = (self.events.clone(), name.to_owned());
         let log_name = log::image_log(name);
@@ -140,6 +147,7 @@ impl Images {
         let mut labels = self.engine.cache_labels("image");
         labels.insert(NAME_LABEL.to_owned(), name.to_owned());
         labels.insert(FAMILY_LABEL.to_owned(), self.family(name, build));
+        labels.insert(REALM_LABEL.to_owned(), self.realm(build));
         labels.insert(
             BUILT_AT_LABEL.to_owned(),
             humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
@@ -147,6 +155,13 @@ impl Images {
         // With none of its own, it inherits its parent's.
         labels.extend(origin.map(|origin| (ORIGIN_LABEL.to_owned(), origin)));
         labels
+    }
+
+    fn realm(&self, build: &Build) -> String {
+        match build.context {
+            BuildSource::Checkout(_) => self.sources.realm.clone(),
+            BuildSource::Pack(_) => "pack".to_owned(),
+        }
     }
 
     fn release_in(&self, build: &Build) -> Option<&String> {
@@ -162,16 +177,26 @@ impl Images {
             BuildSource::Pack(_) if self.release_in(build).is_some() => "release",
             BuildSource::Pack(_) => "pack",
         };
-        Digest::new("family 1").add(&self.sources.pack_id).add(name).add(kind).add(self.platform()).finish()
+        Digest::new("family 1")
+            .add(self.owner())
+            .add(&self.sources.pack_id)
+            .add(name)
+            .add(kind)
+            .add(self.platform())
+            .finish()
     }
 
     /// The tagged images of a family, newest first. A stage inherits the labels but not such a tag.
     pub(super) async fn family_members(&self, family: &str) -> Result<Vec<ImageListing>> {
         let mut members = self.engine.images(&[format!("{FAMILY_LABEL}={family}")]).await?;
-        members.iter_mut().for_each(|image| image.tags.retain(|tag| tag.starts_with("ocdock/image")));
+        members.iter_mut().for_each(|image| image.tags.retain(|tag| tag.starts_with(REPOSITORY)));
         members.retain(|image| !image.tags.is_empty());
         members.sort_by_key(|image| std::cmp::Reverse(image.labels.get(BUILT_AT_LABEL).cloned()));
         Ok(members)
+    }
+
+    pub(super) fn owner(&self) -> &str {
+        &self.engine.identity().owner
     }
 
     fn platform(&self) -> &str {

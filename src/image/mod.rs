@@ -25,9 +25,12 @@ use crate::stage::Snapshot;
 use crate::state::{LiveRun, Lock, State};
 pub use account::Account;
 
+/// How the names of built images start.
+pub const REPOSITORY: &str = "ocdock/image";
 const NAME_LABEL: &str = "ocdock.name";
-/// The images of one name from one pack and kind of context, among which `--no-build` chooses.
+/// The images of one name from one pack and kind of context, of which the newest few are kept.
 const FAMILY_LABEL: &str = "ocdock.family";
+const REALM_LABEL: &str = "ocdock.realm";
 const ORIGIN_LABEL: &str = "ocdock.built-from";
 /// `Created` will not do: BuildKit keeps the time of the newest layer.
 const BUILT_AT_LABEL: &str = "ocdock.built-at";
@@ -47,6 +50,8 @@ pub struct Sources {
     pub pack: PackFiles,
     /// Tells this pack's images from another's of the same name.
     pub pack_id: String,
+    /// `--no-build` takes only what was built from a checkout of this realm.
+    pub realm: String,
     pub snapshot: LazySnapshot,
     /// What a build from the checkout is from, such as `1a2b3c4, with changes`.
     pub commit: Option<String>,
@@ -143,12 +148,18 @@ impl Images {
     async fn find_or_pull(&self, name: &str, reference: &str) -> Result<ReadyImage> {
         let wanted = &self.engine.identity().platform;
         let found = self.engine.image(reference).await?;
-        let found = found.filter(|image| wanted.is_empty() || wanted.starts_with(&image.platform));
+        let found = found
+            .filter(|image| wanted.is_empty() || wanted.split('/').take(2).eq(image.platform.split('/')));
         let pulled = found.is_none();
         let details = match found {
             Some(details) => details,
             None => self.pull(name, reference).await?,
         };
+        let native = &self.engine.facts().platform;
+        if wanted.is_empty() && details.platform != *native {
+            let fix = format!("`--platform {native}` pulls the engine's own");
+            self.events.notice(format!("the image {reference} is for {}; {fix}", details.platform));
+        }
         Ok(ReadyImage { reference: reference.to_owned(), details, built: false, pulled, stale: false })
     }
 

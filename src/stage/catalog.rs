@@ -130,9 +130,8 @@ impl Catalog {
     }
 }
 
-/// Lock files are never removed, so stages share 256 of them. A clash only puts off an eviction.
 fn use_lock(key: &str) -> String {
-    format!("stage in use {}", key.get(..2).unwrap_or(key))
+    format!("stage in use {key}")
 }
 
 #[cfg(test)]

@@ -23,6 +23,7 @@ pub struct BuildContext {
     members: Vec<Member>,
     /// Its name in the tar, and its index in the snapshot.
     dockerfile: (String, usize),
+    pub dockerfile_is_ignored: bool,
 }
 
 struct Member {
@@ -56,15 +57,19 @@ impl BuildContext {
             })
             .collect();
         entry::choose_folders_above(entries, &mut chosen);
+        // Were all folders inputs, a new folder of files that are not would change the digest.
+        let mut is_input: Vec<_> = (entries.iter().zip(&chosen))
+            .map(|(entry, chosen)| *chosen && !entry.is_folder() && inputs.cover(&entry.path[prefix.len()..]))
+            .collect();
+        entry::choose_folders_above(entries, &mut is_input);
         let members =
             entries.iter().enumerate().filter(|(index, _)| chosen[*index]).filter_map(|(index, entry)| {
-                let path =
-                    entry.path.strip_prefix(prefix.as_bytes()).filter(|path| *path != name.as_bytes())?;
-                // Were folders inputs, a new folder of files that are not would change the digest.
-                Some(Member { index, is_input: !entry.is_folder() && inputs.cover(path) })
+                entry.path.strip_prefix(prefix.as_bytes()).filter(|path| *path != name.as_bytes())?;
+                Some(Member { index, is_input: is_input[index] })
             });
         let members = members.collect();
-        Ok(Self { snapshot: Arc::clone(snapshot), prefix, members, dockerfile: (name, dockerfile) })
+        let (snapshot, dockerfile_is_ignored) = (Arc::clone(snapshot), dockerignore.ignores(name.as_bytes()));
+        Ok(Self { snapshot, prefix, members, dockerfile: (name, dockerfile), dockerfile_is_ignored })
     }
 
     /// Of the Dockerfile and the inputs.
@@ -72,10 +77,15 @@ impl BuildContext {
         let entries = &self.snapshot.entries;
         let mut digest = Digest::new("context 1");
         digest.add(&self.prefix).add(&self.dockerfile.0).add(entries[self.dockerfile.1].content.hash);
+        digest.add([u8::from(self.dockerfile_is_ignored)]);
         for member in self.members.iter().filter(|member| member.is_input) {
             entries[member.index].add_to(&mut digest);
         }
         digest.finish()
+    }
+
+    pub fn dockerfile_name(&self) -> &str {
+        &self.dockerfile.0
     }
 
     pub fn dockerfile_text(&self) -> Result<String> {
@@ -210,11 +220,12 @@ mod tests {
             digest(folder.write("real", "2")),
             digest(folder.write("src/a.c", "")),
             digest(folder.chmod("src/a.c", 0o700)),
+            digest(folder.chmod("src", 0o700)),
             digest(folder.write("docs/api.md", "")),
         ];
         assert_eq!(digests.iter().collect::<HashSet<_>>().len(), digests.len());
         folder.write("ignored", "").write("docs/guide.md", "").write("new/a.test.c", "");
-        assert_eq!(digest(&folder), digests[4]);
+        assert_eq!(digest(&folder), digests[5]);
     }
 
     #[test]

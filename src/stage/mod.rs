@@ -20,6 +20,7 @@ mod stat_cache;
 #[cfg(test)]
 mod testing;
 
+pub use catalog::REPOSITORY;
 pub use context::BuildContext;
 pub use snapshot::Snapshot;
 pub use stager::Stager;

@@ -1,5 +1,8 @@
 //! Build contexts from the checkout.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::strategy::ValueTree;
@@ -7,8 +10,7 @@ use proptest::test_runner::TestRunner;
 
 use crate::harness::{IMAGE, Project, docker};
 
-/// The Dockerfile is left out of the list: BuildKit can be given it only inside the context.
-const LIST: &str = "find /c -type f ! -name Dockerfile | sort";
+const LIST: &str = "find /c -type f | sort";
 
 /// An image `name` that copies the checkout's folder `name` to /c, and a recipe `name` that lists it.
 fn copy_context(project: &Project, name: &str, dockerignore: &str) {
@@ -33,6 +35,19 @@ fn only_what_dockerignore_lets_through_enters_the_image_and_its_tag() {
         |path| project.file(path, "edited").run("app").exits(0).summary()["images"][0]["built"] == true;
     assert!(!is_built_after("app/src/n.txt"));
     assert!(is_built_after("app/src/a/b/x.c"));
+}
+
+#[test]
+fn a_context_keeps_its_bytes_modes_and_links_whatever_the_order_of_its_names() {
+    let project = Project::new();
+    project.file("docker/app.Dockerfile", format!("FROM {IMAGE}\nCOPY . /c\n"));
+    project.pack_file("images/app/image.yaml", "context: .\ndockerfile: ./docker/app.Dockerfile");
+    project.file("a/large", "0123456789".repeat(100_000)).file("a.empty", "").file("a-b/run", "echo ran");
+    fs::set_permissions(project.checkout.join("a-b/run"), Permissions::from_mode(0o755)).unwrap();
+    symlink("a//missing", project.checkout.join("link")).unwrap();
+    let script = "cd /c; cmp a/large /checkout/a/large; cat a.empty; a-b/run; readlink link; ls docker";
+    project.recipe("r", &format!("image: app\nrun: {script}"));
+    assert_eq!(project.run("r").exits(0).log("r"), "ran\na//missing\napp.Dockerfile\n");
 }
 
 fn any_dockerignore() -> impl Strategy<Value = String> {

@@ -33,6 +33,17 @@ fn an_image_is_built_once_for_each_change_of_its_inputs() {
 }
 
 #[test]
+fn one_users_clean_spares_anothers_copy_of_the_same_image_and_tools() {
+    let users = [Project::new(), Project::new()];
+    for user in &users {
+        user.pack_file("images/kit/Dockerfile", format!("FROM {IMAGE}\nRUN mkdir /kit && touch /kit/made"));
+        user.recipe("r", "checkout: false\ntools: { /kit: kit }\nrun: test -e /kit/made").run("r").exits(0);
+    }
+    users[0].run("clean --all").exits(0);
+    assert_eq!(image(&users[1].run("r").exits(0), "kit")["built"], false);
+}
+
+#[test]
 fn a_child_is_rebuilt_with_its_parent() {
     let project = Project::new();
     project.pack_file("images/child/Dockerfile", "ARG PARENT\nFROM $PARENT\nRUN cp /word /copy\n");
@@ -83,4 +94,16 @@ fn an_image_removed_from_outside_is_built_again_and_old_ones_are_evicted() {
     assert_eq!(image(&project.run("r").exits(0), "app")["built"], true);
     project.run("clean").exits(0);
     assert!(!ids.iter().any(exists));
+}
+
+#[test]
+fn a_rebuild_leaves_no_image_behind_and_a_stale_tool_marks_its_job() {
+    let project = Project::new();
+    project.image("kit", "RUN mkdir /kit && echo $RANDOM$RANDOM > /kit/made");
+    project.recipe("r", "checkout: false\ntools: { /kit: kit }\nrun: cat /kit/made");
+    let first = image(&project.run("r").exits(0), "kit")["id"].as_str().unwrap().to_owned();
+    project.run("r --rebuild").exits(0);
+    assert!(!docker("images -q --no-trunc").contains(first.trim_start_matches("sha256:")));
+    let run = project.image("kit", "RUN mkdir /kit").run("r --no-build").exits(0);
+    assert_eq!(run.job("r")["stale_image"], true);
 }

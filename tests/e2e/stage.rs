@@ -252,8 +252,8 @@ fn old_stages_are_evicted_but_not_one_in_use() {
     for edit in 0..EDITS {
         assert_eq!(log_of(project.file("note", edit.to_string()), "read"), edit.to_string());
     }
-    // A base, six deltas and the one in use; stages that share a lock may add a few.
-    assert!((8..=11).contains(&stages(&project).len()), "{:?}", stages(&project));
+    // A base, six deltas and the one in use.
+    assert_eq!(stages(&project).len(), 8);
     assert_eq!(bytes_sent(&project.file("note", "in use").run("read").exits(0)), 0);
     waiting.signal(rustix::process::Signal::INT);
     waiting.exits(130);
