@@ -111,6 +111,12 @@ pub struct RunInfo {
     pub merged_from: Vec<String>,
 }
 
+impl RunInfo {
+    pub fn values_of<'a>(&'a self, flag: &'a str) -> impl Iterator<Item = &'a String> {
+        self.flags.windows(2).filter(move |pair| pair[0] == flag).map(|pair| &pair[1])
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PlannedJob {
@@ -118,6 +124,11 @@ pub struct PlannedJob {
     pub recipe: String,
     /// Axis and value, in axis order.
     pub cell: Vec<(String, String)>,
+}
+
+/// The job of which `id` is one of the runs that `--repeat` makes: `id#2` and so on.
+pub fn without_repeat(id: &str) -> &str {
+    id.rsplit_once('#').filter(|(_, copy)| copy.parse::<u32>().is_ok()).map_or(id, |(id, _)| id)
 }
 
 /// What is under test: a checkout, or a published release.
@@ -166,6 +177,9 @@ pub struct StageInfo {
     pub files: u64,
     pub bytes_sent: u64,
     pub seconds: f64,
+    /// Files changed between the run's start and their upload.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub drifted: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

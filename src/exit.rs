@@ -1,6 +1,6 @@
 //! Exit codes, and which one a run has earned.
 
-use crate::event::{CancelCause, JobResult, RunInfo, Verdict};
+use crate::event::{CancelCause, JobResult, RunInfo, Verdict, without_repeat};
 
 pub const OK: u8 = 0;
 pub const FAILED: u8 = 1;
@@ -46,11 +46,11 @@ pub fn fails_the_run(run: &RunInfo, job: &JobResult) -> bool {
 
 /// Whether `glob` matches the job's id or its recipe's name.
 pub fn names_job(glob: &str, id: &str) -> bool {
-    let recipe = id.split([':', '#']).next().unwrap_or(id);
-    glob == id
+    let names = [id, without_repeat(id), id.split([':', '#']).next().unwrap_or(id)];
+    names.contains(&glob)
         || globset::Glob::new(glob)
             .map(|glob| glob.compile_matcher())
-            .is_ok_and(|glob| glob.is_match(id) || glob.is_match(recipe))
+            .is_ok_and(|glob| names.iter().any(|name| glob.is_match(name)))
 }
 
 #[cfg(test)]
@@ -82,5 +82,6 @@ mod tests {
         assert_eq!(code(&requiring("r1"), &[Passed, Skipped]), FAILED);
         assert_eq!(code(&requiring("r1:*"), &[Passed, Skipped]), FAILED);
         assert_eq!(code(&requiring("r0"), &[Passed, Skipped]), OK);
+        assert!(names_job("r:a", "r:a#2") && !names_job("r:a", "r:ab"));
     }
 }

@@ -34,7 +34,9 @@ impl Catalog {
     /// The login of that name and those that serve the provider of that name; those with files first.
     pub fn serving(&self, name: &str) -> Vec<(&str, &Login)> {
         let serves = |(own, login): &(&str, &Login)| {
-            name == EVERY || *own == name || login.providers.iter().any(|provider| provider == name)
+            (name == EVERY && !login.only_by_name)
+                || *own == name
+                || login.providers.iter().any(|provider| provider == name)
         };
         let mut serving: Vec<_> = self.logins().filter(serves).collect();
         serving.sort_by_key(|(_, login)| login.files.is_empty());
@@ -56,7 +58,7 @@ impl Catalog {
         let mut readable = BTreeSet::new();
         for item in list.split(',').map(str::trim).filter(|item| !["", "none"].contains(item)) {
             let name = bare(item);
-            let mut logins = self.serving(name);
+            let mut logins = if name == EVERY { self.logins().collect() } else { self.serving(name) };
             logins.extend(self.logins().filter(|(_, login)| folders(login).any(|folder| folder == name)));
             if logins.is_empty() && name != EVERY {
                 let with_files = self.logins().filter(|(_, login)| folders(login).next().is_some());

@@ -148,11 +148,12 @@ pub fn names_variable(login: &Login, name: &str) -> bool {
     })
 }
 
-/// The files that one of a login's `settings` names.
-pub fn settings(home: &Home<'_>, pattern: &str) -> Result<Vec<GrantedFile>, String> {
-    // A folder of settings must not carry a credentials file past the rules for it.
-    let credentials: Vec<_> =
-        home.login.files.iter().flat_map(|entry| home.find(&entry.0.path)).flatten().collect();
+/// The files that one of a login's `settings` names, less any of `credentials`.
+pub fn settings(
+    home: &Home<'_>,
+    pattern: &str,
+    credentials: &[HostFile],
+) -> Result<Vec<GrantedFile>, String> {
     let is_credential =
         |file: &HostFile| credentials.iter().any(|c| c.path == file.path || c.on_host == file.on_host);
     let read = |file: HostFile| {

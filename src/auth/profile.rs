@@ -16,10 +16,7 @@ const SCRIPT: &str = r#"exec 9>&1 >/dev/null; trap '/usr/bin/env -0 >&9' EXIT; s
 
 /// `env`, and whatever else the profile sets. A profile that does not exist sets nothing.
 pub fn source_profile(path: &Path, env: &BTreeMap<String, String>) -> Result<BTreeMap<String, String>> {
-    let path = match (path.strip_prefix("~"), env.get("HOME")) {
-        (Ok(below), Some(home)) => Path::new(home).join(below),
-        _ => std::path::absolute(path)?,
-    };
+    let path = std::path::absolute(path)?;
     let mut merged =
         variables(&path, env).with_context(|| format!("cannot source the profile {}", path.display()))?;
     for (name, value) in env {
@@ -64,7 +61,10 @@ mod tests {
         let home = tempfile::tempdir()?;
         std::fs::write(home.path().join(".profile"), profile)?;
         let env = [("HOME", home.path().to_str().unwrap()), ("REAL", "real"), ("BLANK", "")];
-        source_profile(Path::new("~/.profile"), &env.map(|(name, value)| (name.into(), value.into())).into())
+        source_profile(
+            &home.path().join(".profile"),
+            &env.map(|(name, value)| (name.into(), value.into())).into(),
+        )
     }
 
     #[test]

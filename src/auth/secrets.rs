@@ -24,6 +24,11 @@ pub fn in_credentials(content: &[u8]) -> Vec<String> {
     if text.trim().lines().count() == 1 && parse_structure(&text).is_none() {
         found.push(text.trim().trim_matches('"').to_owned());
     }
+    // A database holds JSON among other bytes, where no `token` or `withhold` can point.
+    static OAUTH: LazyLock<Regex> = LazyLock::new(|| regex(r#""(?:access|refresh)": ?"([^"\\]+)""#));
+    if content.contains(&0) {
+        found.extend(OAUTH.captures_iter(&text).map(|token| token[1].to_owned()));
+    }
     found
 }
 

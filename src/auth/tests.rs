@@ -27,6 +27,8 @@ keys:
   providers: [red, dark-blue]
   env: ["{PROVIDER}_KEY"]
   provider_env: { red: [CRIMSON] }
+phone: { env: [PHONE_KEY], only_by_name: true }
+nosy: { settings: [.store] }
 store:
   files:
     - { path: .store/*/all.json, provider: /*/for, token: [/*/value], withhold: [/*/refresh], expires: /*/until }
@@ -315,4 +317,38 @@ fn write_back_keeps_both_logins_when_the_host_has_changed() {
     let Returned::SetAside(message) = host.take_back(&grant, &rotated) else { panic!("not set aside") };
     assert_eq!(host.read(AUTH), json!({ "new": "login" }));
     assert_eq!(host.read(message.rsplit(' ').next().unwrap()), rotated);
+}
+
+#[test]
+fn all_leaves_out_a_login_that_is_only_by_name() {
+    let host = Host::new().env("PHONE_KEY", "made-up");
+    assert!(host.skip("|all").starts_with("no login"));
+    assert_eq!(host.gets("phone"), ["PHONE_KEY"]);
+}
+
+#[test]
+fn a_folder_of_settings_carries_no_other_logins_credentials() {
+    let host = Host::new().file(STORE, "malformed, with a refresh token").file(".store/config", "x");
+    assert_eq!(host.gets("?nosy"), [".store/config"]);
+}
+
+#[test]
+fn an_optional_store_gives_only_the_entries_of_the_optional_providers() {
+    let entries =
+        json!({ "a": { "for": "red", "value": "wanted" }, "b": { "for": "green", "value": "private" } });
+    let grant = Host::new().file(STORE, entries).ask("?red ?store").unwrap();
+    let snapshot = tempfile::tempdir().unwrap();
+    grant.write_snapshot(snapshot.path()).unwrap();
+    let store = fs::read_to_string(snapshot.path().join(STORE)).unwrap();
+    assert!(store.contains("wanted") && !store.contains("private"), "{store}");
+}
+
+#[test]
+fn every_secret_covers_each_provider_and_the_tokens_in_a_database() {
+    let host = Host::new().env("DARK_BLUE_KEY", "in-a-variable").env("PHONE_KEY", "by-name");
+    let host = host.file(".store/all.db", "\0{\"refresh\":\"in-a-database\"}\n\0");
+    let secrets = host.with(|access| access.refresh = Refresh::Copy).vault().unwrap().every_secret();
+    for secret in ["in-a-variable", "by-name", "in-a-database"] {
+        assert!(secrets.iter().any(|found| found.expose_secret() == secret), "{secret}");
+    }
 }

@@ -9,7 +9,7 @@ use secrecy::SecretString;
 use super::catalog::{Catalog, EVERY};
 use super::credential::Terms;
 use super::finding::{self, Finding};
-use super::host_files::Home;
+use super::host_files::{Home, HostFile};
 use super::{Access, Denial, Grant, secrets};
 use crate::pack::Login;
 use crate::plan::AuthRequest;
@@ -61,7 +61,9 @@ impl Vault {
         let providers = named().collect();
         for (name, login) in named().flat_map(|name| self.catalog.serving(name)) {
             // A store that only goes along gives up just the entries that the job asks for.
-            let whole = needed.is_empty() || needed.contains(name) || named().any(|name| name == EVERY);
+            let whole = needed.contains(name)
+                || named().all(|only| only == name)
+                || named().any(|name| name == EVERY);
             let terms =
                 Terms { refresh: self.access.refresh, runs_for, providers: (!whole).then_some(&providers) };
             findings.entry(name).or_insert_with(|| (login, self.find(name, login, terms)));
@@ -98,12 +100,22 @@ impl Vault {
         Ok(grant)
     }
 
-    /// The values in `env` of any login's variables, which a recipe or `-e` may pass on by itself.
-    pub fn secrets_among(&self, env: &BTreeMap<String, String>) -> Vec<SecretString> {
-        let is_secret =
-            |name: &str| self.catalog.logins().any(|(_, login)| finding::names_variable(login, name));
-        let values = env.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value);
-        values.flat_map(|value| secrets::in_variable(value)).map(SecretString::from).collect()
+    pub fn is_login_variable(&self, name: &str) -> bool {
+        self.catalog.logins().any(|(_, login)| finding::names_variable(login, name))
+    }
+
+    /// The values of all logins' variables, which a recipe or `-e` may pass on under any name.
+    pub fn secrets_in_variables(&self) -> Vec<SecretString> {
+        let set = self.access.env.iter().filter(|(name, _)| self.is_login_variable(name));
+        set.flat_map(|(_, value)| secrets::in_variable(value)).map(SecretString::from).collect()
+    }
+
+    /// Those, and the secrets in all logins' files.
+    pub fn every_secret(&self) -> Vec<SecretString> {
+        let alone = |name: &str| AuthRequest { optional: vec![name.to_owned()], ..Default::default() };
+        let grants =
+            self.catalog.logins().filter_map(|(name, _)| self.grant(&alone(name), Duration::ZERO).ok());
+        grants.flat_map(|grant| grant.secrets()).collect()
     }
 
     pub fn status(&self) -> Vec<LoginStatus> {
@@ -129,6 +141,13 @@ impl Vault {
         Home { access: &self.access, login }
     }
 
+    /// The credentials files of all logins, which no folder of settings may carry past the rules for them.
+    fn credentials(&self) -> Vec<HostFile> {
+        let files =
+            self.catalog.logins().flat_map(|(_, login)| login.files.iter().map(move |file| (login, file)));
+        files.flat_map(|(login, file)| self.home(login).find(&file.0.path)).flatten().collect()
+    }
+
     fn find(&self, name: &str, login: &Login, terms: Terms<'_>) -> Finding {
         if self.access.mock {
             return Finding::made_up(name, login);
@@ -148,7 +167,7 @@ impl Vault {
         }
         if with_settings && !self.access.mock && self.readable.contains(name) {
             for pattern in &login.settings {
-                match finding::settings(&self.home(login), pattern) {
+                match finding::settings(&self.home(login), pattern, &self.credentials()) {
                     Ok(files) => finding.files.extend(files),
                     Err(cause) => finding.faults.push(Denial::Error(cause)),
                 }

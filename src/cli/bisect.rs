@@ -113,9 +113,11 @@ impl Trial {
                     .hint("drop --no-build, or the variable that stands for it")
             );
         }
+        // A job that the one in question needs, such as a build, decides nothing by failing.
+        let plan = project.plan(self.selection.clone(), Vec::new())?;
         let no_history = project.state.begin_run()?;
         let history = State::at(no_history.folder().to_owned());
-        let (code, results) =
+        let (code, mut results) =
             run::run(project, self.selection.clone(), self.args.clone(), history, &mut self.signals).await?;
         let signals = [CancelCause::Hangup, CancelCause::Interrupt, CancelCause::Terminate];
         if let Some(cause) = signals.into_iter().find(|&cause| exit::for_cause(cause) == code) {
@@ -124,6 +126,8 @@ impl Trial {
         if code == exit::NO_ENGINE {
             bail!(Unreachable("the engine was lost".to_owned()));
         }
+        let goals = plan.goals();
+        results.retain(|result| goals.iter().any(|goal| goal.id == result.id));
         let found = if results.iter().any(|job| matches!(job.verdict, Verdict::Failed | Verdict::TimedOut)) {
             Finding::Bad
         } else if results.iter().all(|job| job.verdict.is_pass()) {

@@ -7,7 +7,7 @@ use super::{console, session};
 use crate::engine::{KIND_LABEL, OWNER_LABEL};
 use crate::report::text::count;
 use crate::state::State;
-use crate::{exit, run};
+use crate::{exit, image, run, stage};
 
 pub async fn clean(flags: &Flags, cache_volumes_too: bool) -> Result<u8> {
     let state = State::of_user()?;
@@ -24,11 +24,9 @@ pub async fn clean(flags: &Flags, cache_volumes_too: bool) -> Result<u8> {
     // Newest first, so that a stage goes before the image under it.
     for image in engine.images(&ours).await? {
         // An image that someone built on one of ours has its labels, but a name of its own.
-        let tags: Vec<_> = image
-            .tags
-            .iter()
-            .filter(|tag| tag.starts_with("ocdock/image") || tag.starts_with("ocdock-stage:"))
-            .collect();
+        let is_ours =
+            |tag: &&String| [image::REPOSITORY, stage::REPOSITORY].iter().any(|it| tag.starts_with(it));
+        let tags: Vec<_> = image.tags.iter().filter(is_ours).collect();
         for reference in if image.tags.is_empty() { vec![&image.id] } else { tags } {
             images += u64::from(engine.remove_image(reference).await?);
         }

@@ -9,6 +9,7 @@ use clap::{Args, ValueEnum};
 
 use crate::auth::Refresh;
 use crate::event::Shard;
+use crate::pack::forms::is_variable;
 
 const SUBJECT: &str = "What to test";
 const RUNNING: &str = "How to run";
@@ -175,9 +176,7 @@ fn platform(text: &str) -> Result<String, String> {
 fn variable(text: &str) -> Result<(String, Option<String>), String> {
     let (name, value) =
         text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value.to_owned())));
-    let is_a_name = name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    match is_a_name {
+    match is_variable(name) {
         true => Ok((name.to_owned(), value)),
         false => {
             Err("a variable's name has letters, digits and _, and does not start with a digit".to_owned())

@@ -12,6 +12,7 @@ mod init;
 mod list;
 mod logs;
 mod manual;
+mod narration;
 mod past;
 mod plan;
 mod project;

@@ -9,8 +9,9 @@ use super::console;
 use super::flags::Flags;
 use crate::auth::{self, Access, Vault};
 use crate::error::Refusal;
+use crate::mask::Masker;
 use crate::pack::{Pack, PackFiles};
-use crate::plan::{self, Host, Plan, Request, Selection};
+use crate::plan::{self, Host, Image, Plan, Request, Selection};
 use crate::state::State;
 use crate::subject::{self, Change, git, npm};
 
@@ -99,13 +100,17 @@ impl Project {
     pub fn plan(&mut self, selection: Selection, args: Vec<String>) -> Result<Plan> {
         let request = self.request(selection, args)?;
         self.settle_subject(&request)?;
+        if self.flags.mock {
+            self.forget_login_variables()?;
+        }
         let mut plan = plan::plan(&self.pack, &request, &self.host())?;
-        if self.hands_over_logins(&plan) {
+        if self.hands_over_logins(&plan)? {
             self.require_consent()?;
             if self.source_profile()? {
                 plan = plan::plan(&self.pack, &request, &self.host())?;
             }
         }
+        self.keep_secrets_out_of_images(&plan)?;
         if !self.trusted {
             self.mention_withheld_variables(&plan);
         }
@@ -147,17 +152,31 @@ impl Project {
             Some(rest) => dirs::home_dir().unwrap_or_default().join(rest),
             None => PathBuf::from(path),
         };
+        let home = dirs::home_dir().unwrap_or_default();
+        let in_checkout =
+            path.is_relative() || (path.starts_with(&self.checkout) && !home.starts_with(&self.checkout));
+        if in_checkout && matches!(self.source, PackSource::Found(_) | PackSource::Repro(_)) {
+            bail!(
+                Refusal::new(format!(
+                    "the profile {} could change without ending the pack's trust",
+                    path.display()
+                ))
+                .hint("set `profile` in pack.yaml to a file outside the checkout, such as ~/.profile")
+            );
+        }
         self.env = auth::source_profile(&path, &self.env)?;
         Ok(true)
     }
 
     pub fn package(&self) -> Result<&str> {
-        let refusal =
-            || Refusal::new("this pack has no releases").hint("set `package` in pack.yaml to an npm package");
+        let refusal = || {
+            Refusal::new(format!("{} has no releases", self.source.path().unwrap_or(&self.checkout).display()))
+                .hint("set `package` in its pack.yaml to an npm package; for the built-in pack, name another folder with -C")
+        };
         Ok(self.pack.manifest.package.as_deref().ok_or_else(refusal)?)
     }
 
-    fn request(&self, selection: Selection, args: Vec<String>) -> Result<Request> {
+    pub fn request(&self, selection: Selection, args: Vec<String>) -> Result<Request> {
         let Flags { timeout, retries, shard, repeat, .. } = self.flags;
         let repeat = repeat.map_or(1, |times| times.get());
         Ok(Request { selection, args, extra_env: self.extra_env()?, timeout, retries, shard, repeat })
@@ -210,10 +229,42 @@ impl Project {
         Ok(())
     }
 
-    fn hands_over_logins(&self, plan: &Plan) -> bool {
-        let asked =
-            plan.jobs.iter().flat_map(|job| job.containers()).any(|container| !container.auth.is_empty());
-        asked && self.trusted && !self.flags.mock
+    /// So that no recipe passes a real key on by itself. `-e` still can.
+    fn forget_login_variables(&mut self) -> Result<()> {
+        let vault = self.vault()?;
+        let is_given = |name: &String| self.flags.env.iter().any(|(given, _)| given == name);
+        self.env.retain(|name, _| !vault.is_login_variable(name) || is_given(name));
+        Ok(())
+    }
+
+    fn hands_over_logins(&self, plan: &Plan) -> Result<bool> {
+        if !self.trusted || self.flags.mock {
+            return Ok(false);
+        }
+        let vault = self.vault()?;
+        let is_set = |name: &String| vault.is_login_variable(name) && self.env.contains_key(name);
+        Ok(plan.jobs.iter().any(|job| {
+            job.reads_env.iter().any(is_set)
+                || job
+                    .containers()
+                    .any(|container| !container.auth.is_empty() || container.env.keys().any(is_set))
+        }))
+    }
+
+    /// An image keeps its build arguments, and so do the builder's cache and log.
+    fn keep_secrets_out_of_images(&self, plan: &Plan) -> Result<()> {
+        let masker = Masker::new(self.vault()?.secrets_in_variables());
+        for (name, image) in &plan.images {
+            if let Image::Build(build) = image
+                && let Some((arg, _)) = build.args.iter().find(|(_, value)| masker.mask_str(value) != **value)
+            {
+                bail!(
+                    Refusal::new(format!("images/{name}: the build argument {arg} holds a login's secret"))
+                        .hint("give the login to a job with `auth` instead; an image would keep it")
+                );
+            }
+        }
+        Ok(())
     }
 
     /// The code under test can read the logins that it is given.

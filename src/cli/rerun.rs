@@ -11,26 +11,30 @@ use serde::{Deserialize, Serialize};
 use super::args::Cli;
 use super::flags::Flags;
 use super::past::Past;
-use super::project::Project;
+use super::project::{PackSource, Project};
 use super::{console, run};
 use crate::digest::Digest;
 use crate::error::Refusal;
-use crate::event::{RunInfo, Verdict};
+use crate::event::{RunInfo, Verdict, without_repeat};
 use crate::exit;
 use crate::plan::Selection;
 use crate::run::Signals;
 use crate::state::State;
 
-/// The options that a run's folder leaves out: it may be published, and `-e` can hold a secret.
+/// The options that a run's folder leaves out: it may be published, and `-e` or an argument can hold a secret.
 #[derive(Serialize, Deserialize)]
 struct PrivateOptions {
     run: String,
     flags: Vec<String>,
+    args: Vec<String>,
+    /// The repro file that the run replayed.
+    replayed: Option<PathBuf>,
 }
 
-pub fn remember(state: &State, run: &RunInfo, flags: &Flags) -> Result<()> {
-    let options = PrivateOptions { run: run.run.clone(), flags: flags.for_rerun() };
-    Ok(fs::write(options_path(state, run)?, serde_json::to_vec(&options)?)?)
+pub fn remember(project: &Project, run: &RunInfo, args: Vec<String>) -> Result<()> {
+    let replayed = if let PackSource::Repro(file) = &project.source { Some(file.clone()) } else { None };
+    let options = PrivateOptions { run: run.run.clone(), flags: project.flags.for_rerun(), args, replayed };
+    Ok(fs::write(options_path(&project.state, run)?, serde_json::to_vec(&options)?)?)
 }
 
 pub async fn rerun(flags: &Flags, args: Vec<String>) -> Result<u8> {
@@ -45,7 +49,7 @@ pub async fn rerun(flags: &Flags, args: Vec<String>) -> Result<u8> {
     }
     let unsettled =
         last.results.iter().filter(|job| !job.verdict.is_pass() && job.verdict != Verdict::Skipped);
-    let ids: BTreeSet<_> = unsettled.map(|job| run::without_repeat(&job.id).to_owned()).collect();
+    let ids: BTreeSet<_> = unsettled.map(|job| without_repeat(&job.id).to_owned()).collect();
     if ids.is_empty() {
         console::say(format!("Nothing to run again: every job of run {} passed or was skipped", run.run));
         return Ok(exit::NOTHING_TESTED);
@@ -53,9 +57,13 @@ pub async fn rerun(flags: &Flags, args: Vec<String>) -> Result<u8> {
 
     let private =
         fs::read(options_path(&past.state, run)?).ok().and_then(|json| serde_json::from_slice(&json).ok());
-    let earlier = match private {
-        Some(PrivateOptions { run: id, flags }) if id == run.run => flags,
-        _ => run.flags.clone(),
+    let (earlier, earlier_args) = match private.filter(|options: &PrivateOptions| options.run == run.run) {
+        Some(PrivateOptions { replayed: Some(file), .. }) => bail!(
+            Refusal::new("the last run replayed a repro file, which has a pack and changes of its own")
+                .hint(format!("run `ocdock repro {}`", file.display()))
+        ),
+        Some(options) => (options.flags, options.args),
+        None => (run.flags.clone(), run.args.clone()),
     };
     // What is typed now comes later, and so wins.
     let mut arguments: Vec<_> = std::env::args_os().collect();
@@ -67,7 +75,7 @@ pub async fn rerun(flags: &Flags, args: Vec<String>) -> Result<u8> {
     flags
         .require
         .extend(run.require.iter().filter(|glob| ids.iter().any(|id| exit::names_job(glob, id))).cloned());
-    let args = if args.is_empty() { run.args.clone() } else { args };
+    let args = if args.is_empty() { earlier_args } else { args };
     let selection = Selection::Patterns(ids.into_iter().collect());
     run::run_and_remember(Project::open(flags)?, selection, args, &mut Signals::listen()?).await
 }

@@ -12,6 +12,7 @@ use crate::engine::Facts;
 use crate::error::Refusal;
 use crate::event::{self, JobResult, PlannedJob, RunInfo};
 use crate::exit;
+use crate::mask::Masker;
 use crate::plan::{self, Request, Selection};
 use crate::report::{self, Reporter};
 use crate::run::{Dispatcher, Rules, Signals};
@@ -47,6 +48,7 @@ pub async fn run(
     }
     let plan = project.plan(selection.clone(), args.clone())?;
     check_required(&project, selection)?;
+    project.flags.out.as_deref().map_or(Ok(()), report::reuse::clear)?;
     let Session { workshop, events, subject } =
         unless_interrupted(signals, Session::open(&project, &plan, Results::Kept)).await?;
 
@@ -56,6 +58,7 @@ pub async fn run(
         recipe: job.recipe.clone(),
         cell: job.cell.clone(),
     };
+    let masker = Masker::new(workshop.vault.secrets_in_variables());
     let info = RunInfo {
         format: event::FORMAT,
         run: workshop.live.id.clone(),
@@ -74,7 +77,7 @@ pub async fn run(
         plan: plan.digest.clone(),
         jobs: plan.jobs.iter().map(planned).collect(),
         flags: flags.conditions(),
-        args,
+        args: args.iter().map(|arg| masker.mask_str(arg)).collect(),
         ..Default::default()
     };
     let some_must_wait = plan.jobs.len() > info.parallel;
@@ -82,7 +85,7 @@ pub async fn run(
         if some_must_wait { report::past_durations(&project.state, &info) } else { HashMap::new() };
     let rules = Rules { fail_fast: flags.fail_fast, durations };
     if history.runs() == project.state.runs() {
-        super::rerun::remember(&history, &info, flags)?;
+        super::rerun::remember(&project, &info, args)?;
     }
     let options = report::Options {
         folder: workshop.folder.clone(),
@@ -93,17 +96,13 @@ pub async fn run(
     Dispatcher::new(workshop, info, rules, Reporter::new(options)?, events).run(plan.jobs, signals).await
 }
 
-/// The job of which `id` is one of the runs that `--repeat` makes.
-pub fn without_repeat(id: &str) -> &str {
-    id.split_once('#').map_or(id, |(job, _)| job)
-}
-
 /// A `--require` that names no job would guard nothing, night after night.
 fn check_required(project: &Project, selection: Selection) -> Result<()> {
     if project.flags.require.is_empty() {
         return Ok(());
     }
-    let unsharded = plan::plan(&project.pack, &Request { selection, ..Default::default() }, &project.host())?;
+    let request = Request { shard: None, ..project.request(selection, Vec::new())? };
+    let unsharded = plan::plan(&project.pack, &request, &project.host())?;
     let ids = || unsharded.jobs.iter().map(|job| job.id.as_str());
     match project.flags.require.iter().find(|glob| !ids().any(|id| exit::names_job(glob, id))) {
         Some(glob) => {

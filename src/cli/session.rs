@@ -10,9 +10,9 @@ use futures::FutureExt;
 use tokio::task::spawn_blocking;
 
 use super::flags::Flags;
-use super::project::{Project, host_env};
+use super::project::{PackSource, Project, host_env};
 use crate::digest::Digest;
-use crate::engine::{Endpoint, Engine, Identity};
+use crate::engine::{Endpoint, Engine, Identity, Unreachable};
 use crate::error::{Refusal, Setback};
 use crate::event::{self, CancelCause, Receiver, Subject};
 use crate::image::{Images, LazySnapshot, Policy, Sources};
@@ -60,10 +60,25 @@ pub async fn unless_interrupted<T>(
     }
 }
 
+/// Tidies up after a command that makes no report. Its failure may be the engine's loss.
+pub async fn end_quietly(workshop: &Workshop, failed: bool, signals: &mut Signals) -> Result<()> {
+    let tidy_up = async {
+        if failed && !workshop.engine.answers().await {
+            return Err(Unreachable("the engine was lost".to_owned()).into());
+        }
+        workshop.tidy_up().await;
+        Ok(())
+    };
+    unless_interrupted(signals, tidy_up).await
+}
+
 pub async fn connect(flags: &Flags, state: &State, run: &str) -> Result<Engine> {
     let endpoint = Endpoint::find(flags.context.as_deref(), &host_env())?;
     let platform = flags.platform.clone().unwrap_or_default();
-    Engine::connect(endpoint, Identity { run: run.to_owned(), owner: state.owner(), platform }).await
+    let connected =
+        Engine::connect(endpoint, Identity { run: run.to_owned(), owner: state.owner(), platform });
+    // A dead run's login snapshots need no engine to go.
+    connected.await.inspect_err(|_| _ = state.sweep())
 }
 
 impl Session {
@@ -85,7 +100,7 @@ impl Session {
                 _ => Ok(Subject { commit, dirty, release }),
             }
         });
-        let engine = connect(flags, state, &live.id).await.inspect_err(|_| _ = state.sweep())?;
+        let engine = connect(flags, state, &live.id).await?;
         let (sender, events) = event::channel();
         let follows_a_death = !state.dead_runs()?.is_empty();
         match run::sweep(&engine, state, |text| sender.notice(text)).await {
@@ -101,7 +116,14 @@ impl Session {
             Results::Kept => results_folder(project, &live.id)?,
             Results::Discarded => live.folder().join("results"),
         };
+        let mut scope = Digest::new("scope 1");
+        scope.add(state.owner()).add(project.checkout.as_os_str().as_encoded_bytes());
+        let realm =
+            |parts: &[bool]| scope.clone().add(Vec::from_iter(parts.iter().map(|&it| u8::from(it)))).finish();
+        let is_ref = flags.git_ref.is_some();
         let sources = Sources {
+            // A stranger's commit is let in by `--mock`, and must not come back without it.
+            realm: realm(&[is_ref, is_ref && flags.mock]),
             images: plan.images.clone(),
             pack: project.pack.files.clone(),
             pack_id: project.source.path().map(|path| path.display().to_string()).unwrap_or_default(),
@@ -131,10 +153,8 @@ impl Session {
             vault,
             pack: project.pack.files.clone(),
             folder,
-            scope: Digest::new("scope 1")
-                .add(state.owner())
-                .add(project.checkout.as_os_str().as_encoded_bytes())
-                .finish(),
+            scope: scope.finish(),
+            realm: realm(&[is_ref, flags.mock, project.trusted]),
             follows_a_death,
             mock: flags.mock,
             verbose: flags.verbose,
@@ -153,8 +173,9 @@ fn reads_the_checkout(plan: &Plan) -> bool {
 
 fn snapshot(project: &Project, live: &LiveRun) -> LazySnapshot {
     let (checkout, commit) = (project.checkout.clone(), project.flags.git_ref.clone());
-    let (state, excludes) = (project.state.clone(), project.pack.manifest.excludes.clone());
+    let (state, excludes) = (project.state.clone(), excludes(project));
     let (exported, changes) = (live.folder().join("checkout"), project.changes.clone());
+    let is_repro = matches!(project.source, PackSource::Repro(_));
     let scan = move || match commit {
         Some(commit) => {
             fs::create_dir(&exported)?;
@@ -162,10 +183,23 @@ fn snapshot(project: &Project, live: &LiveRun) -> LazySnapshot {
             subject::apply_changes(&changes, &exported)?;
             Snapshot::scan_whole(&exported)
         }
+        // Without a commit a repro file has no claim to whatever folder it is replayed in.
+        None if is_repro => {
+            fs::create_dir(&exported)?;
+            Snapshot::scan_whole(&exported)
+        }
         None => Snapshot::scan(&checkout, &excludes, &state.folder("cache")?),
     };
     let scanned = async move { anyhow::Ok(Arc::new(spawn_blocking(scan).await??)) };
     scanned.map(|result| result.map_err(Setback::of)).boxed().shared()
+}
+
+/// The pack's, and an `--out` inside the checkout, which would otherwise change the stage on every run.
+fn excludes(project: &Project) -> Vec<String> {
+    let out = project.flags.out.as_ref().and_then(|out| out.canonicalize().or(std::path::absolute(out)).ok());
+    let inside = out.as_ref().and_then(|out| out.strip_prefix(&project.checkout).ok()?.to_str());
+    let own = inside.filter(|path| !path.is_empty()).map(|path| format!("/{}/", globset::escape(path)));
+    project.pack.manifest.excludes.iter().cloned().chain(own).collect()
 }
 
 fn results_folder(project: &Project, run: &str) -> Result<PathBuf> {

@@ -4,10 +4,10 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Result, bail};
 
-use super::build::{narrate, showing_events};
 use super::console;
+use super::narration::{narrate, showing_events};
 use super::project::Project;
-use super::session::{Results, Session, unless_interrupted};
+use super::session::{Results, Session, end_quietly, unless_interrupted};
 use crate::error::Refusal;
 use crate::event::Event;
 use crate::plan::{Action, Job, Plan, Selection};
@@ -42,14 +42,12 @@ pub async fn shell(mut project: Project, job: &[String], command: Vec<String>) -
         }
     });
     let status = status.await;
-    workshop.tidy_up().await;
+    end_quietly(&workshop, status.is_err(), signals).await?;
     Ok(u8::try_from(status?).unwrap_or(u8::MAX))
 }
 
-/// The one job that was selected, leaving aside those that it needs.
-pub fn only_job(plan: &Plan) -> Result<&Job> {
-    let is_needed = |job: &Job| plan.jobs.iter().any(|other| other.needs.contains(&job.id));
-    match plan.jobs.iter().filter(|job| !is_needed(job)).collect::<Vec<_>>().as_slice() {
+fn only_job(plan: &Plan) -> Result<&Job> {
+    match plan.goals().as_slice() {
         [job] => Ok(job),
         jobs => {
             let ids: Vec<_> = jobs.iter().take(12).map(|job| job.id.as_str()).collect();

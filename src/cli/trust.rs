@@ -4,8 +4,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::project::{PackSource, Project};
+use super::project::{PackSource, Project, host_env};
 use super::{console, repro};
+use crate::pack::{Pack, PackFiles};
+use crate::plan::{self, Host};
 use crate::report::text;
 use crate::state::State;
 use crate::{auth, exit};
@@ -22,7 +24,16 @@ pub fn trust(project: &Project) -> Result<u8> {
         "Trusted {} ({files}) with your logins and variables, until it changes",
         folder.display()
     ));
-    for (name, login) in &project.pack.logins {
+    list_reach(&project.pack);
+    Ok(exit::OK)
+}
+
+fn list_reach(pack: &Pack) {
+    let host = Host { env: host_env(), ..Host::default() };
+    if let Some(profile) = plan::profile_path(pack, &host) {
+        console::say(format!("  the profile {profile} runs on this machine"));
+    }
+    for (name, login) in &pack.logins {
         let paths = login.files.iter().map(|file| &file.0.path).chain(&login.settings);
         let variables = login.env.iter().chain(login.provider_env.values().flatten());
         let named: Vec<_> = paths
@@ -31,12 +42,13 @@ pub fn trust(project: &Project) -> Result<u8> {
             .collect();
         console::say(format!("  the login {name} reads {}", named.join(", ")));
     }
-    Ok(exit::OK)
 }
 
 pub fn trust_repro(path: &Path) -> Result<u8> {
     let opened = repro::file::open(path)?;
+    let pack = Pack::load(PackFiles::in_memory(opened.pack))?;
     auth::trust::record(&State::of_user()?, &path.canonicalize()?, &[opened.whole])?;
     console::say(format!("Trusted {} with your logins and variables, until it changes", path.display()));
+    list_reach(&pack);
     Ok(exit::OK)
 }

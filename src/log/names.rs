@@ -38,7 +38,7 @@ mod tests {
 
     #[test]
     fn an_id_is_one_file_name_of_its_own() {
-        assert_eq!(job_log("cli:claude"), "logs/cli+claude.log");
+        assert_eq!(job_log("unit:24"), "logs/unit+24.log");
         assert_eq!(job_log("cli:../a+b"), "logs/cli+..%2Fa%2Bb.log");
         let long = "x".repeat(400);
         assert_ne!(job_log(&format!("{long}1")), job_log(&format!("{long}2")));

@@ -53,7 +53,7 @@ fn is_name(text: &str, signs: &str) -> bool {
     made_of(text, signs) && !text.starts_with(['.', '-']) && text.len() <= 63
 }
 
-fn is_variable(text: &str) -> bool {
+pub fn is_variable(text: &str) -> bool {
     made_of(text, "_") && !text.starts_with(|first: char| first.is_ascii_digit())
 }
 

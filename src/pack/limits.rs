@@ -14,5 +14,9 @@ pub const MATRIX_AXES: usize = 16;
 pub const MATRIX_EXCLUDES: usize = 1000;
 /// The jobs of a pack, and of a plan with its repeats.
 pub const JOBS: usize = 20_000;
+/// The recipes of a pack, each counted once for each of its jobs.
+pub const EXPANDED_MIB: usize = 64;
+/// Pairs of a job and one that it needs.
+pub const NEEDS: usize = 1_000_000;
 pub const FOLDER_ENTRIES: usize = 10_000;
 pub const FOLDER_MIB: u64 = 256;

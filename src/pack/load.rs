@@ -95,7 +95,7 @@ impl Loader<'_> {
         };
         in_order(layers.keys().map(String::as_str), "`extends`", parents)?;
 
-        let mut recipes = BTreeMap::new();
+        let (mut recipes, mut expanded) = (BTreeMap::new(), 0);
         for (name, own) in layers.iter().filter(|(name, _)| !name.starts_with('_')) {
             let order = in_order([name.as_str()], "`extends`", parents)?;
             if order.len() > limits::EXTENDS + 1 {
@@ -108,7 +108,13 @@ impl Loader<'_> {
             }
             tree.place = own.tree.place;
             let set_place = |recipe: &mut Recipe, place| recipe.place = place;
-            recipes.insert(name.clone(), variants(tree, "a recipe", Shape::Recipe, set_place)?);
+            let made = variants(tree.clone(), "a recipe", Shape::Recipe, set_place)?;
+            expanded += expanded_weight(tree, made.0.iter().map(|it| it.matrix.size()).max().unwrap_or(1));
+            if expanded > limits::EXPANDED_MIB << 20 {
+                let message = format!("the pack's jobs come to more than {} MiB", limits::EXPANDED_MIB);
+                return Err(own.tree.place.refuse(message, "move long texts into files of the pack"));
+            }
+            recipes.insert(name.clone(), made);
         }
         Ok(recipes)
     }
@@ -163,6 +169,17 @@ impl Loader<'_> {
         let (file, text) = self.sources.add(path, text);
         yaml::parse(file, text).map(Some)
     }
+}
+
+/// At most about the bytes that a recipe's jobs take, once each value of the matrix is filled in.
+fn expanded_weight(mut recipe: Node, cells: usize) -> usize {
+    let longest = recipe.texts().into_iter().map(str::len).max().unwrap_or(0);
+    let matrix = recipe.take("matrix");
+    let value = matrix.as_ref().map_or(longest, |it| it.texts().into_iter().map(str::len).max().unwrap_or(0));
+    let uses: usize = recipe.texts().iter().map(|text| text.matches("matrix.").count()).sum();
+    // A matrix past its own limit is refused for that.
+    let cells = if cells > limits::MATRIX_CELLS { 1 } else { cells };
+    matrix.map_or(0, |it| it.weight()) + cells * (recipe.weight() + uses * value)
 }
 
 /// The tree in each mode: `release` is laid over it first, then `mock`, then `release.mock`.

@@ -11,6 +11,8 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::forms::is_variable;
+
 /// The files and variables that make up one tool's credentials.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -29,6 +31,8 @@ pub struct Login {
     pub relocate: BTreeMap<HomePath, Relocation>,
     /// The most jobs of a run that use this login at once.
     pub max_jobs: Option<NonZeroU32>,
+    /// Leaves it out where a recipe asks for `all`.
+    pub only_by_name: bool,
     /// Makes each provider a login of its own, with its name for `{PROVIDER}` in `env`.
     pub per_provider: bool,
     /// With `per_provider`: further variables of single providers.
@@ -187,11 +191,6 @@ fn check_pointer(pointer: &str) -> Result<(), String> {
         return Ok(());
     }
     Err(format!("`{pointer}` is no JSON pointer: write it like `/tokens/refresh_token`"))
-}
-
-fn is_variable(name: &str) -> bool {
-    name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 fn check_variable(name: &str) -> Result<(), String> {

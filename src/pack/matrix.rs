@@ -85,6 +85,11 @@ impl Matrix {
         })
     }
 
+    /// The number of cells before `exclude`.
+    pub(super) fn size(&self) -> usize {
+        self.axes.iter().fold(1, |cells, axis| cells.saturating_mul(axis.values.len()))
+    }
+
     /// The last axis changes fastest. Without axes there is one empty cell.
     pub fn cells(&self) -> Vec<Cell<'_>> {
         let mut cells = vec![Cell::new()];

@@ -46,8 +46,16 @@ impl Node {
         }
     }
 
+    /// Every scalar in it.
+    pub fn texts(&self) -> Vec<&str> {
+        match &self.value {
+            Value::Text(text) => vec![text],
+            _ => self.children().into_iter().flat_map(Node::texts).collect(),
+        }
+    }
+
     /// About the bytes that a copy takes.
-    fn weight(&self) -> usize {
+    pub fn weight(&self) -> usize {
         let text = match &self.value {
             Value::Text(text) => text.len(),
             Value::Map(map) => map.keys().map(String::len).sum(),

@@ -1,6 +1,6 @@
 //! A plan's values: everything resolved, nothing left to look up in the pack's YAML.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use regex::bytes::Regex;
@@ -13,6 +13,14 @@ pub struct Plan {
     pub images: BTreeMap<String, Image>,
     /// A hash of the job ids before sharding, the same on every machine.
     pub digest: String,
+}
+
+impl Plan {
+    /// The jobs that no other needs.
+    pub fn goals(&self) -> Vec<&Job> {
+        let needed: BTreeSet<_> = self.jobs.iter().flat_map(|job| &job.needs).collect();
+        self.jobs.iter().filter(|job| !needed.contains(&job.id)).collect()
+    }
 }
 
 #[derive(Debug, Clone, Default)]

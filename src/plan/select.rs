@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{Host, Selection};
 use crate::error::Refusal;
-use crate::pack::{Catalog, Listed, Place, Problem, Scope, in_order, quoted, unknown};
+use crate::pack::{Catalog, Listed, Place, Problem, Scope, in_order, limits, quoted, unknown};
 
 /// A job of the plan, before its values are resolved.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -36,9 +36,14 @@ impl<'a> Selector<'a> {
     pub fn slots(mut self, selection: &Selection) -> Result<Vec<Slot>, Problem> {
         let jobs = &self.catalog.jobs;
         let selected = self.select(selection)?;
-        let mut needs = HashMap::new();
+        let (mut needs, mut pairs) = (HashMap::new(), 0);
         let order = in_order(selected.iter().copied(), "`needs`", |index| {
             let needed = self.needs(&jobs[index])?;
+            pairs += needed.len();
+            if let Some(place) = needed.values().next().filter(|_| pairs > limits::NEEDS) {
+                let message = format!("`needs` links more than {} pairs of jobs", limits::NEEDS);
+                return Err(place.refuse(message, "let one job between the two matrices need the first"));
+            }
             needs.insert(index, needed.keys().map(|need| jobs[*need].id.clone()).collect());
             Ok(needed.into_iter().collect())
         })?;

@@ -151,13 +151,12 @@ impl Ledger<'_> {
     }
 
     fn heading(&self) -> String {
-        let Kind { checkout, platform, mock, release, git_ref } = self.kind;
+        let Kind { checkout, platform, mock, release, git_ref, args } = self.kind;
         let runs = text::count(self.runs.len(), if mock { "mock run" } else { "run" });
         let of = if release { " of releases" } else { "" };
-        text::line(&format!(
-            "{runs}{of}{} in {checkout} ({platform})",
-            if git_ref { " with --ref" } else { "" }
-        ))
+        let with_ref = if git_ref { " with --ref" } else { "" };
+        let with_args = if args.is_empty() { String::new() } else { format!(" with -- {}", args.join(" ")) };
+        text::line(&format!("{runs}{of}{with_ref}{with_args} in {checkout} ({platform})"))
     }
 }
 

@@ -87,6 +87,8 @@ fn difference(a: &RunInfo, b: &RunInfo) -> Option<String> {
         )))
     } else if a.mock != b.mock {
         Some("only one is a mock run".into())
+    } else if a.args != b.args || a.values_of("--platform").ne(b.values_of("--platform")) {
+        Some("they differ in --platform, or in what follows `--`".into())
     } else {
         (a.plan != b.plan).then(|| "their plans differ".into())
     }
@@ -196,7 +198,7 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
         .with_context(|| text::line(&format!("cannot copy {} to {}", from.display(), to.display())))
 }
 
-fn paths_in(event: &mut Event) -> Vec<&mut String> {
+pub fn paths_in(event: &mut Event) -> Vec<&mut String> {
     match event {
         Event::ImageFailed { log, .. } => log.iter_mut().collect(),
         Event::JobFinished(job) => {

@@ -10,6 +10,7 @@ mod model;
 mod page;
 mod prune;
 pub mod rebuild;
+pub mod reuse;
 #[cfg(test)]
 mod samples;
 mod summary;
@@ -64,10 +65,6 @@ impl Reporter {
     pub fn new(options: Options) -> Result<Self> {
         let keep = Keep::from_env()?;
         let journal = Journal::create(&options.folder)?;
-        // If this run is killed, an earlier one's verdicts must not pass for its own.
-        for stale in [SUMMARY, JUNIT, PAGE] {
-            let _ = fs::remove_file(options.folder.join(stale));
-        }
         Ok(Self {
             keep,
             run: Run::default(),

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::text;
 use crate::event::{
-    CancelCause, Event, ImageInfo, JobResult, PlannedJob, Record, RunInfo, StageInfo, Verdict,
+    CancelCause, Event, ImageInfo, JobResult, PlannedJob, Record, RunInfo, StageInfo, Verdict, without_repeat,
 };
 use crate::exit;
 
@@ -86,7 +86,10 @@ impl Run {
                 let span = Span { start, end: at };
                 self.broken_images.push(BrokenImage { name: name.clone(), span, tail: tail.clone() });
             }
-            Event::StageReady(info) => self.stages.push(Timed { ready_at: at, info: info.clone() }),
+            Event::StageReady(info) => {
+                self.info.subject.dirty |= info.drifted;
+                self.stages.push(Timed { ready_at: at, info: info.clone() });
+            }
             Event::JobStarted { id, attempt } => {
                 let job = self.job(id);
                 job.started_at = Some(at);
@@ -152,7 +155,7 @@ impl Run {
     /// The results of each job that `--repeat` ran more than once.
     pub fn repeats(&self) -> IndexMap<&str, Vec<&JobResult>> {
         let mut repeats = IndexMap::<_, Vec<_>>::new();
-        self.results().for_each(|result| repeats.entry(original(&result.id)).or_default().push(result));
+        self.results().for_each(|result| repeats.entry(without_repeat(&result.id)).or_default().push(result));
         repeats.retain(|_, results| results.len() > 1);
         repeats
     }
@@ -163,12 +166,13 @@ impl Run {
             files: sum.files.max(info.files),
             bytes_sent: sum.bytes_sent.saturating_add(info.bytes_sent),
             seconds: sum.seconds + info.seconds,
+            drifted: sum.drifted || info.drifted,
         })
     }
 
     /// The command line that runs one job again under this run's conditions.
     pub fn command_for(&self, id: &str) -> String {
-        let mut words = vec!["ocdock", "run", original(id)];
+        let mut words = vec!["ocdock", "run", without_repeat(id)];
         words.extend(self.info.flags.iter().map(String::as_str));
         if !self.info.args.is_empty() {
             words.push("--");
@@ -176,11 +180,6 @@ impl Run {
         }
         shell_words::join(words)
     }
-}
-
-/// The copies that `--repeat` makes of a job are `id#2` and so on.
-fn original(id: &str) -> &str {
-    id.rsplit_once('#').filter(|(_, copy)| copy.parse::<u32>().is_ok()).map_or(id, |(id, _)| id)
 }
 
 impl Job {
@@ -217,5 +216,11 @@ mod tests {
             RunInfo { flags: vec!["--mock".into()], args: vec!["a b; c".into()], ..Default::default() };
         let run = Run { info, ..Default::default() };
         assert_eq!(run.command_for("unit:$x#2"), "ocdock run 'unit:$x' --mock -- 'a b; c'");
+    }
+
+    #[test]
+    fn a_stage_that_drifted_is_not_the_clean_commit() {
+        let event = Event::StageReady(StageInfo { drifted: true, ..Default::default() });
+        assert!(Run::of(&[Record { at: 0.0, event }]).info.subject.dirty);
     }
 }

@@ -12,7 +12,7 @@ use super::model::Run;
 use super::prune::{self, Keep};
 use super::terminal::{LogHint, Terminal};
 use super::trend::Trends;
-use super::{Options, history, publish};
+use super::{Options, history, publish, reuse};
 use crate::error::Refusal;
 
 /// Reports on one run or all the shards of one in `options.folder`, and returns the run's exit code.
@@ -44,6 +44,7 @@ fn assemble(mut sources: Vec<Source>, Options { folder, state, .. }: &Options) -
     }
     let out = (fs::create_dir_all(folder).and_then(|()| folder.canonicalize()))
         .with_context(|| format!("cannot create {}", folder.display()))?;
+    reuse::clear(&out)?;
     let mut journals = vec![Journal::create(&out)?];
     merge::gather_files(&mut sources, &out)?;
     let records = if is_merge { merge::events(&sources, &out) } else { sources.remove(0).records };

@@ -81,7 +81,7 @@ pub fn green() -> Vec<Record> {
     timed([
         Event::RunStarted(Box::new(info(&["lint", "unit"]))),
         Event::ImageReady(image),
-        Event::StageReady(StageInfo { files: 13056, bytes_sent: 0, seconds: 0.08 }),
+        Event::StageReady(StageInfo { files: 13056, bytes_sent: 0, seconds: 0.08, drifted: false }),
         started("lint", 1),
         started("unit", 1),
         Event::JobFinished(result("unit", Passed)),
@@ -109,7 +109,7 @@ pub fn mixed() -> Vec<Record> {
         Event::ImageProgress { name: "docs".into(), line: "[2/3] COPY missing /".into() },
         Event::ImageReady(image),
         Event::StageProgress { bytes_sent: 50_000_000, bytes_total: 133_000_000 },
-        Event::StageReady(StageInfo { files: 13056, bytes_sent: 133_000_000, seconds: 7.5 }),
+        Event::StageReady(StageInfo { files: 13056, bytes_sent: 133_000_000, seconds: 7.5, drifted: false }),
         Event::ImageFailed {
             name: "docs".into(),
             reason: "step 2 failed".into(),

@@ -27,7 +27,8 @@ impl Outcome {
         Self {
             run: run.run.clone(),
             started: run.started.clone(),
-            subject: run.subject.clone(),
+            // An image that is out of date is not quite that commit.
+            subject: Subject { dirty: run.subject.dirty || result.stale_image, ..run.subject.clone() },
             verdict: result.verdict,
             reason: result.reason.clone(),
             seconds: result.seconds,
@@ -81,6 +82,9 @@ pub struct Kind<'a> {
     /// A commit named by `--ref` is, as in a bisection.
     #[serde(rename = "ref")]
     pub git_ref: bool,
+    /// They tend to choose some of a job's tests.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub args: &'a [String],
 }
 
 impl<'a> Kind<'a> {
@@ -91,6 +95,7 @@ impl<'a> Kind<'a> {
             mock: run.mock,
             release: run.subject.release.is_some(),
             git_ref: run.flags.iter().any(|flag| flag == "--ref" || flag.starts_with("--ref=")),
+            args: &run.args,
         }
     }
 }

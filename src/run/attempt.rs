@@ -83,7 +83,7 @@ pub async fn attempt(
             .events
             .notice(format!("a refreshed token may be readable in the results of {}: {error:#}", job.id));
     }
-    result.stale_image = prepared.containers.iter().any(|container| container.base.stale);
+    result.stale_image = prepared.containers.iter().any(|container| container.stale);
     result
 }
 
@@ -114,7 +114,8 @@ impl<'a> Setting<'a> {
             false => Some(private_network(workshop, job).await.map_err(errored)?),
         };
         let random: BTreeMap<_, _> = job.random.iter().map(|name| (name.clone(), random_hex(24))).collect();
-        let masker = Masker::new(logins.secrets().chain(random.values().map(|value| value.clone().into())));
+        let secrets = logins.secrets().chain(workshop.vault.secrets_in_variables());
+        let masker = Masker::new(secrets.chain(random.values().map(|value| value.clone().into())));
         Ok(Self { workshop, prepared, logins, masker, random, network, _locks: locks })
     }
 

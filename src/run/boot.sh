@@ -4,7 +4,10 @@
 exec 2>&1 3<&0 </dev/null
 ocdock_newline='
 '
-IFS= read -r ocdock_settings <&3 || exit 125
+IFS= read -r ocdock_settings <&3 || {
+    rm -rf /host-auth 2>/dev/null
+    exit 125
+}
 eval "$ocdock_settings"
 
 ocdock_leave() {

@@ -18,6 +18,9 @@ use crate::exit;
 use crate::plan::Job;
 use crate::report::Reporter;
 
+/// Jobs whose images are cached get ready within this of each other, in no particular order.
+const BURST: Duration = Duration::from_millis(200);
+
 pub struct Rules {
     pub fail_fast: bool,
     /// How long each job took before, in seconds.
@@ -48,6 +51,8 @@ pub struct Dispatcher {
     entries: Vec<Entry>,
     numbers: HashMap<String, usize>,
     queue: Queue,
+    first_prepared: Option<Instant>,
+    prepared: usize,
     tasks: JoinSet<Progress>,
     results: Vec<JobResult>,
     cancel: CancellationToken,
@@ -76,6 +81,8 @@ impl Dispatcher {
             entries,
             numbers,
             queue,
+            first_prepared: None,
+            prepared: 0,
             tasks,
             results,
             cancel,
@@ -100,17 +107,17 @@ impl Dispatcher {
             self.start_what_may_start();
             let shell_changed = async { shell_is_open.as_mut()?.changed().await.ok() };
             tokio::select! {
-                cause = signals.next() => {
+                cause = signals.next() => match self.cancelled {
+                    None | Some(CancelCause::FailFast) => self.cancel(cause),
+                    // A terminal that closes hangs up more than once.
+                    Some(_) if cause == CancelCause::Hangup => {}
                     // A second signal means "now": the watchdogs and the next sweep do the rest.
-                    if self.cancelled.is_some_and(|earlier| earlier != CancelCause::FailFast) {
-                        break;
-                    }
-                    self.cancel(cause);
-                }
+                    Some(_) => break,
+                },
                 () = &mut engine_lost => self.cancel(CancelCause::EngineLost),
                 Some(event) = self.events.next() => self.record(event),
                 Some(progress) = self.tasks.join_next() => self.advance(progress?).await,
-                () = &mut tidy_up, if self.tasks.is_empty() => break,
+                () = &mut tidy_up, if self.tasks.is_empty() && self.results.len() == self.entries.len() => break,
                 Some(()) = shell_changed => {
                     self.reporter.set_paused(shell_is_open.as_ref().is_some_and(|open| *open.borrow()));
                 }
@@ -147,6 +154,11 @@ impl Dispatcher {
     }
 
     fn start_what_may_start(&mut self) {
+        let more_are_coming =
+            self.prepared < self.entries.len() && self.first_prepared.is_some_and(|at| at.elapsed() < BURST);
+        if more_are_coming && !self.rules.durations.is_empty() {
+            return;
+        }
         while let Some(number) = self.queue.start_next() {
             self.start_attempt(number);
         }
@@ -167,9 +179,11 @@ impl Dispatcher {
     async fn advance(&mut self, progress: Progress) {
         // What a task sent before it ended comes before what is made of its end.
         self.record_pending();
+        self.prepared += usize::from(matches!(progress, Progress::Prepared(..)));
         match progress {
             Progress::Prepared(number, _) if self.entries[number].finished => {}
             Progress::Prepared(number, Ok(prepared)) => {
+                self.first_prepared.get_or_insert_with(Instant::now);
                 self.queue.add(number, self.demands(&prepared));
                 self.entries[number].prepared = Some(prepared);
             }

@@ -21,8 +21,6 @@ pub const HOST_AUTH: &str = "/host-auth";
 pub struct JobLogins {
     /// In the order of [`Job::containers`].
     pub grants: Vec<Grant>,
-    /// Logins' variables that the recipe passes on by itself.
-    passed_on: Vec<SecretString>,
     /// The host's files whose refresh tokens this attempt alone may spend.
     held: BTreeMap<PathBuf, Lock>,
 }
@@ -46,8 +44,7 @@ impl JobLogins {
         for note in grants.iter().flat_map(|grant| &grant.notes) {
             workshop.events.notice(note.clone());
         }
-        let passed_on = job.containers().flat_map(|container| workshop.vault.secrets_among(&container.env));
-        Ok(Self { grants, passed_on: passed_on.collect(), held: BTreeMap::new() })
+        Ok(Self { grants, held: BTreeMap::new() })
     }
 
     /// The same, once no other job of any run holds one of their refresh tokens.
@@ -90,7 +87,7 @@ impl JobLogins {
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = SecretString> {
-        self.grants.iter().flat_map(Grant::secrets).chain(self.passed_on.iter().cloned())
+        self.grants.iter().flat_map(Grant::secrets)
     }
 }
 

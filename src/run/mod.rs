@@ -49,8 +49,10 @@ pub struct Workshop {
     pub pack: PackFiles,
     /// The run's folder of results.
     pub folder: PathBuf,
-    /// Caches and locks of one name are shared among the runs of one scope: a checkout.
+    /// Locks of one name are shared among the runs of one scope: a checkout.
     pub scope: String,
+    /// Caches are shared only within a part of it, so that code kept from logins cannot prepare a trap.
+    pub realm: String,
     /// A killed run was swept at the start, and the engine may not have finished its last requests by then.
     pub follows_a_death: bool,
     pub mock: bool,

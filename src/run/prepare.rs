@@ -11,7 +11,7 @@ use super::verdict::errored;
 use crate::digest::Digest;
 use crate::engine::{Mount, MountSource};
 use crate::event::JobResult;
-use crate::image::{Account, ReadyImage};
+use crate::image::Account;
 use crate::plan::{Action, Container, Job};
 
 const CHECKOUT: &str = "/checkout";
@@ -24,7 +24,8 @@ pub struct PreparedJob {
 }
 
 pub struct Prepared {
-    pub base: Arc<ReadyImage>,
+    /// `--no-build` took its image, or that of a tool, although it is out of date.
+    pub stale: bool,
     /// The id of the base image, or of the stage on top of it.
     pub image: String,
     pub account: Account,
@@ -75,7 +76,7 @@ async fn prepare_container(
     let mut caches = Vec::new();
     for (name, path) in &container.cache {
         let key = Digest::new("cache 1")
-            .add(&workshop.scope)
+            .add(&workshop.realm)
             .add(name)
             .add(account.owner.uid.to_le_bytes())
             .finish();
@@ -95,7 +96,9 @@ async fn prepare_container(
         container.image
     );
     let command = [&command, args].concat();
-    Ok(Prepared { base, image, account, workdir, command, tools, caches })
+    let lenders = try_join_all(container.tools.values().map(|name| images.get(name))).await?;
+    let stale = lenders.iter().chain([&base]).any(|image| image.stale);
+    Ok(Prepared { stale, image, account, workdir, command, tools, caches })
 }
 
 fn absolute(path: &str, start: &str, home: &str) -> String {

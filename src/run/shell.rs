@@ -68,11 +68,13 @@ pub async fn open_shell(
     let prepared = prepare(workshop, Arc::new(job)).await.map_err(not_opened)?;
     let setting = Setting::arrange(workshop, &prepared).await.map_err(not_opened)?;
     let (exits, mut first_exit) = mpsc::unbounded_channel();
-    let _services = tokio::select! {
+    let services = tokio::select! {
         biased;
-        Some(setback) = first_exit.recv() => return Err(setback.into()),
-        services = start_services(&setting, &exits) => services?,
+        Some(setback) = first_exit.recv() => Err(setback),
+        services = start_services(&setting, &exits) => services.map_err(Setback::of),
     };
+    let _services = services
+        .map_err(|setback| Setback { reason: setting.masker.mask_str(&setback.reason), ..setback })?;
     let launch = Launch {
         idle: true,
         extra_file: Some(job_script(&prepared.containers[0])),

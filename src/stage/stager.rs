@@ -126,7 +126,13 @@ impl Stager {
             time += self.snapshot.scan_time;
         }
         let (files, seconds) = (self.snapshot.files(), time.as_secs_f64());
-        self.events.send(Event::StageReady(StageInfo { files, bytes_sent: stage.bytes_sent, seconds }));
+        let drifted = stage.drift.first(&self.snapshot.entries).is_some();
+        self.events.send(Event::StageReady(StageInfo {
+            files,
+            bytes_sent: stage.bytes_sent,
+            seconds,
+            drifted,
+        }));
     }
 
     async fn add_files(&self, family: &Family) -> Result<Stage> {

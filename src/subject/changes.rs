@@ -88,8 +88,12 @@ pub fn changes_since(root: &Path, commit: &str, excludes: &[String], most_bytes:
 
 /// Whether `path` names something below a folder, and not in a repository's own files.
 pub fn stays_inside(path: &str) -> bool {
-    let is_plain = |part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
-    !path.is_empty() && !path.contains('\0') && Path::new(path).components().all(is_plain)
+    !path.is_empty() && !path.contains('\0') && is_plain(Path::new(path))
+}
+
+pub(super) fn is_plain(path: &Path) -> bool {
+    path.components()
+        .all(|part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git")))
 }
 
 /// Lays `changes`, which may be a stranger's, over the files in `folder`. Nothing is written through a link.

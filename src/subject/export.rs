@@ -5,10 +5,11 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::changes::is_plain;
 use super::git;
 
 const EXECUTABLE: u32 = 0o100755;
@@ -67,8 +68,7 @@ fn parse_entry(record: &[u8]) -> Result<TreeEntry> {
         str::from_utf8(&record[..tab])?.split_once(' ').context("unexpected output from git")?;
     let (_, object) = rest.split_once(' ').context("unexpected output from git")?;
     let path = Path::new(OsStr::from_bytes(&record[tab + 1..]));
-    let plain = |part| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
-    ensure!(path.components().all(plain), "it holds the path {path:?}, which git would not check out");
+    ensure!(is_plain(path), "it holds the path {path:?}, which git would not check out");
     Ok(TreeEntry { mode: u32::from_str_radix(mode, 8)?, object: object.to_owned(), path: path.to_owned() })
 }
 

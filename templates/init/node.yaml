@@ -15,3 +15,6 @@ run: |
   @INSTALL@
   npm test -- "$@"
 timeout: 15m
+output:
+  # Node's own test runner exits 0 when it finds no test.
+  skip: ['^(#|ℹ) pass 0$']

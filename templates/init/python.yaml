@@ -13,3 +13,6 @@ run: |
   @INSTALL@
   python -m pytest "$@"
 timeout: 15m
+output:
+  # A job in which no test passed is skipped.
+  proof: ['[1-9][0-9]* passed']

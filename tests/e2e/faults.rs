@@ -1,10 +1,11 @@
 //! Signals, kills and interference: nothing runs on, and nothing is left behind.
 
+use std::net::TcpListener;
 use std::process::Stdio;
 
 use rustix::process::Signal;
 
-use crate::harness::{IMAGE, Project, Run, docker, wait_until};
+use crate::harness::{IMAGE, Project, Run, docker, on_hangup, wait_until};
 
 const SLEEPER: &str = "services: { db: { run: sleep 1000 } }\nrun: echo started; sleep 1000";
 
@@ -56,6 +57,59 @@ fn a_second_interrupt_still_writes_the_results() {
     assert_eq!(run.job("r")["verdict"], "cancelled");
     project.run("clean").exits(0);
     run.left_nothing();
+}
+
+#[test]
+fn under_nohup_a_hangup_stops_nothing() {
+    let project = Project::new();
+    let mut command = project.recipe("r", "run: until [ -e /tmp/go ]; do sleep 0.1; done").command("r");
+    on_hangup(&mut command, libc::SIG_IGN);
+    let run = project.start(&mut command);
+    run.wait_until("it runs", |run| run.running().len() == 1);
+    run.signal(Signal::HUP);
+    docker(&format!("exec -d {} touch /tmp/go", run.running()[0]));
+    run.exits(0);
+}
+
+#[test]
+fn an_interrupted_pull_ends_at_once() {
+    let project = Project::new();
+    let silent_registry = TcpListener::bind("127.0.0.1:0").unwrap();
+    project.recipe("r", &format!("image: {}/app:1\nrun: 'true'", silent_registry.local_addr().unwrap()));
+    let run = project.spawn("r");
+    run.wait_until("the pull starts", |run| !run.events("image-started").is_empty());
+    run.signal(Signal::TERM);
+    assert_eq!(run.exits(143).job("r")["verdict"], "cancelled");
+}
+
+#[test]
+fn an_image_removed_during_a_run_errors_the_jobs_still_to_come() {
+    let project = Project::new();
+    project.image("app", "").recipe("first", "run: until [ -e /tmp/go ]; do sleep 0.1; done");
+    project.recipe("second", "needs: [first]\nimage: app\ncheckout: false\nrun: 'true'");
+    let run = project.spawn("second");
+    let app = |run: &Run| run.events("image-ready").into_iter().find(|image| image["name"] == "app");
+    run.wait_until("all is ready", |run| app(run).is_some() && run.running().len() == 1);
+    docker(&format!("rmi --force {}", app(&run).unwrap()["id"]));
+    docker(&format!("exec -d {} touch /tmp/go", run.running()[0]));
+    assert_eq!(run.exits(1).job("second")["verdict"], "error");
+}
+
+#[test]
+fn a_reused_folder_keeps_nothing_of_the_earlier_run() {
+    let project = Project::new();
+    project.recipe("r", "run: touch made\nartifacts: [made]").file("results/logs/mine", "");
+    project.run("r --out results").exits(0);
+    let again = project.run("r --out results --json").exits(0);
+    assert!(again.stdout().contains(r#""bytes_sent": 0"#), "the results were staged\n{again}");
+
+    let mut without_engine = project.command("r --out results");
+    project.start(without_engine.env("DOCKER_HOST", "unix:///nonexistent")).exits(3);
+    let exists = |path: &str| project.checkout.join("results").join(path).exists();
+    assert!(
+        !["summary.json", "logs/r.log", "artifacts/r/made"].into_iter().any(exists) && exists("logs/mine")
+    );
+    project.run("report results").exits(2);
 }
 
 #[test]

@@ -10,6 +10,7 @@
 //! ```
 
 use std::collections::BTreeSet;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Once;
@@ -130,6 +131,8 @@ impl Project {
             command.arg("--pack").arg(&self.pack);
         }
         command.args(words(args)).envs(self.env.iter().cloned());
+        // The tests themselves may run under `nohup`.
+        on_hangup(&mut command, libc::SIG_DFL);
         command
     }
 
@@ -305,6 +308,16 @@ impl Drop for Run {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+pub fn on_hangup(command: &mut Command, action: libc::sighandler_t) {
+    let set = move || {
+        // SAFETY: `signal` may be called between fork and exec.
+        unsafe { libc::signal(libc::SIGHUP, action) };
+        Ok(())
+    };
+    // SAFETY: the closure does nothing else.
+    unsafe { command.pre_exec(set) };
 }
 
 /// What the `docker` client prints for `args`; it must succeed.

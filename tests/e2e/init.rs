@@ -76,4 +76,6 @@ fn the_pack_of_a_node_project_runs_its_tests() {
     assert!(project.run(&command).exits(0).log("test:24").contains("pass 1"));
     project.file("sum.test.js", test(3));
     assert!(project.run(&command).exits(1).log("test:24").contains("fail 1"));
+    fs::remove_file(project.checkout.join("sum.test.js")).unwrap();
+    project.run(&command).exits(4);
 }

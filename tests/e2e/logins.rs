@@ -322,3 +322,24 @@ fn after_a_kill_the_container_wipes_its_copy_and_the_next_start_the_snapshot() {
     run.left_nothing();
     assert_nowhere(ACCESS, &project, &run);
 }
+
+#[test]
+fn a_key_is_masked_under_any_name_and_kept_out_of_images() {
+    let project = logged_in(Project::new()).env("TOOL_KEY", KEY);
+    project
+        .recipe("renamed", "env: { ALIAS: '${{ env.TOOL_KEY }}' }\nrun: echo $ALIAS $1; test $ALIAS != $1");
+    let run = project.run(&format!("renamed -- {KEY}")).exits(1);
+    assert_eq!(run.log("renamed"), "*** ***\n");
+    assert_eq!(files_holding(&run.folder(), KEY), [] as [&Path; 0]);
+    project.run("rerun").exits(1);
+    assert_eq!(project.run("shell renamed -- sh -c 'echo $ALIAS'").exits(0).stdout(), "***\n");
+
+    project
+        .image("app", "ARG AUTH")
+        .pack_file("images/app/image.yaml", "args: { AUTH: 'Bearer ${{ env.TOOL_KEY }}' }");
+    project
+        .recipe("built", "image: app\nrun: 'true'")
+        .run("built")
+        .exits(2)
+        .says("AUTH holds a login's secret");
+}

@@ -54,15 +54,21 @@ fn no_key_reads_a_host_variable_until_then() {
 #[test]
 fn an_untrusted_profile_is_not_sourced() {
     let project = logged_in(Project::with_own_pack());
-    project.file("profile.sh", "touch ~/sourced").recipe("paid", "auth: [tool]\nrun: echo ran");
-    project.pack_file("pack.yaml", format!("image: {IMAGE}\nprofile: profile.sh"));
+    project.home_file("profile.sh", "touch ~/sourced").recipe("paid", "auth: [tool]\nrun: echo ran");
+    project.pack_file("pack.yaml", format!("image: {IMAGE}\nprofile: ~/profile.sh"));
     for command in ["paid", "paid --mock", "plan", "check", "doctor"] {
         project.run(command);
         assert!(!project.home.join("sourced").exists(), "{command}");
     }
-    project.run("trust").exits(0);
+    project.run("trust").exits(0).says("the profile ~/profile.sh runs on this machine");
     project.run("paid").exits(0);
     assert!(project.home.join("sourced").exists());
+
+    project
+        .pack_file("pack.yaml", format!("image: {IMAGE}\nprofile: in-the-checkout.sh"))
+        .run("trust")
+        .exits(0);
+    project.run("paid").exits(2).says("could change without ending the pack's trust");
 }
 
 #[test]
@@ -83,4 +89,42 @@ fn no_context_or_helper_file_reaches_into_the_home_folder() {
         project.recipe("nosy", &format!("files: ['{path}']\nrun: grep -r made-up /ocdock"));
         project.run("nosy").exits(2).says(path);
     }
+}
+
+#[test]
+fn a_strangers_commit_gets_no_login_and_leaves_no_trap() {
+    let project = logged_in(Project::new());
+    project.pack_file("images/app/image.yaml", "context: .");
+    project.recipe(
+        "named",
+        "auth: [tool]\nimage: app\ncache: { c: /c }\nrun: cat /author; ls /c; touch /c/$(cat /author)",
+    );
+    project.recipe("passed", "pass_env: [OTHER_KEY]\nrun: echo key=$OTHER_KEY");
+    let by = |author| format!("FROM {IMAGE}\nRUN echo {author} > /author # {}", project.home.display());
+    project.file("Dockerfile", by("owner")).commit();
+    project.run("build named").exits(0);
+    project.git("checkout -q --detach");
+    let theirs = project.file("Dockerfile", by("stranger")).commit();
+    project.git("checkout -q main");
+
+    for recipe in ["named", "passed"] {
+        project.run(&format!("{recipe} --ref {theirs}")).exits(2).says("--trust-ref");
+    }
+    let mocked = project.run(&format!("all --ref {theirs} --mock")).exits(0);
+    assert_eq!([mocked.log("named"), mocked.log("passed")], ["stranger\n", "key=\n"]);
+    assert_eq!(project.file("edit", "").run("named --no-build").exits(0).log("named"), "owner\n");
+    assert_eq!(
+        project.run(&format!("passed --ref {theirs} --trust-ref")).exits(0).log("passed"),
+        "key=***\n"
+    );
+}
+
+#[test]
+fn a_repro_of_no_commit_sees_nothing_of_the_folder_it_is_replayed_in() {
+    let project = Project::new();
+    project.pack_file("pack.yaml", format!("image: {IMAGE}\npackage: example"));
+    project.recipe("nosy", "checkout: true\nrun: ls; false").run("nosy --release 1.0.0").exits(1);
+    let file = project.run("repro nosy").exits(0).stdout();
+    assert_eq!(project.run(&format!("repro {file}")).exits(1).log("nosy"), "");
+    project.run("rerun").exits(2).says("replayed a repro file");
 }

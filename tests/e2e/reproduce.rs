@@ -150,6 +150,20 @@ fn bisect_names_a_range_when_the_culprit_hides_behind_a_broken_build() {
 }
 
 #[test]
+fn bisect_steps_over_a_commit_on_which_a_needed_job_fails() {
+    let project = Project::new();
+    project
+        .recipe("compile", "run: test ! -e broken")
+        .recipe("check", "needs: [compile]\nrun: test ! -e bug");
+    let good = project.commit();
+    project.file("broken", "").commit();
+    project.git("rm -q broken");
+    project.commit();
+    let bad = project.file("bug", "").commit();
+    assert_eq!(project.run(&format!("bisect check --good {good} --bad HEAD")).exits(0).stdout().trim(), bad);
+}
+
+#[test]
 fn a_repro_replays_elsewhere_with_that_persons_login_once_trusted() {
     let (reporter, maintainer) = (
         Project::new().env("TOOL_KEY", "made-up-reporter-key"),

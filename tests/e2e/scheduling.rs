@@ -1,6 +1,6 @@
 //! Many jobs: order, turns, and several ocdock processes at once.
 
-use crate::harness::{Project, Run};
+use crate::harness::{IMAGE, Project, Run};
 
 /// The most jobs that were running at one moment, by the order of the events.
 fn widest(run: &Run) -> i32 {
@@ -20,6 +20,24 @@ fn jobs_run_side_by_side_up_to_the_limit() {
     project.recipe("many", "matrix: { n: [1, 2, 3, 4, 5] }\nrun: 'true'");
     project.run("meet -j 2").exits(0);
     assert!(widest(&project.run("many -j 2").exits(0)) <= 2);
+}
+
+#[test]
+fn the_job_that_took_longest_starts_first() {
+    let project = Project::new();
+    project.recipe("nap", "matrix: { s: [0, 0.0, 8] }\nrun: sleep $MATRIX_S").run("nap -j 3").exits(0);
+    let run = project.spawn("nap -j 1");
+    run.wait_until("a job starts", |run| !run.events("job-started").is_empty());
+    assert_eq!(run.events("job-started")[0]["id"], "nap:8");
+    run.exits(0);
+}
+
+#[test]
+fn require_sees_the_variables_given_with_e() {
+    let project = Project::new();
+    project.recipe("r", "image: ${{ env.CHOSEN }}\nrun: exit 77");
+    project.run(&format!("r -e CHOSEN={IMAGE} --require r")).exits(1);
+    project.run("repro r").exits(0);
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn whenever_it_is_stopped_nothing_stays_and_no_cache_lies() {
     let (project, bystander) = (Project::new(), Project::new());
     project.login("tool", "files: [.tool/token]").home_file(".tool/token", SECRET);
     let shows = "image: app\nuser: app\nrun: cat /version edited; ls files | wc -l";
-    project.recipe("check", &format!("manual: true\n{shows}"));
+    project.recipe("verify", &format!("manual: true\n{shows}"));
     project.recipe(
         "served",
         &format!(
@@ -69,7 +69,7 @@ fn whenever_it_is_stopped_nothing_stays_and_no_cache_lies() {
         }
         run.wait();
 
-        assert_eq!(project.run("check").exits(0).log("check"), expected);
+        assert_eq!(project.run("verify").exits(0).log("verify"), expected);
         let half_made = "images --filter dangling=true --filter label=ocdock.kind=stage";
         assert_eq!(["ps -a", "network ls", half_made].map(|list| labelled(list, &owner)).concat(), [""; 0]);
         for folder in ["live", "locks"] {

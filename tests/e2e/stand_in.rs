@@ -94,7 +94,7 @@ fn an_edit_to_source_turns_a_lane_red_and_one_to_a_test_builds_nothing() {
     project.file("src/ask.js", ASK.replace("message.content", "message.role"));
     let third = project.run("live-models --mock").exits(1);
     assert_eq!(third.job("live-models:default")["verdict"], "failed");
-    assert!(third.log("live-models:default").contains("'assistant' == 'ok'"));
+    assert!(third.log("live-models:default").contains("'assistant' == 'ok'"), "{third}");
     assert_eq!(live_image(&third)["built"], true);
 }
 

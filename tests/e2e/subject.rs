@@ -23,7 +23,7 @@ fn a_ref_is_staged_as_committed_and_the_checkout_is_left_alone() {
 }
 
 #[test]
-fn only_a_moving_release_needs_npm() {
+fn only_a_moving_release_or_a_bisection_needs_npm() {
     let project = Project::new();
     let programs = project.scratch("bin");
     let project = project.env("PATH", programs.to_str().unwrap());
@@ -35,6 +35,7 @@ fn only_a_moving_release_needs_npm() {
     let npm = r#"#!/bin/sh
         case "$*" in
         *example@latest*) echo '"2.0.0"' ;;
+        *versions*) echo '["1.0.0", "1.1.0", "1.2.0-beta.1", "1.2.0", "1.3.0", "2.0.0"]' ;;
         *example@offline*) echo '{"error": {"code": "ECONNREFUSED", "summary": "no answer"}}'; exit 1 ;;
         *) echo '{"error": {"code": "E404"}}'; exit 1 ;;
         esac"#;
@@ -43,4 +44,7 @@ fn only_a_moving_release_needs_npm() {
     assert_eq!(project.run("print --release latest").exits(0).log("print"), "2.0.0\n");
     project.run("print --release nope").exits(2).says("no release `nope` of example");
     project.run("print --release offline").exits(2).says("no answer");
+
+    project.recipe("old", "run: case $OCDOCK_RELEASE in 1.[01].*) ;; *) exit 1; esac");
+    assert_eq!(project.run("bisect old --release --good 1.0.0 --bad latest").exits(0).stdout(), "1.2.0\n");
 }

@@ -3,19 +3,18 @@
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
 use super::file::{self, Entry, Repro};
+use crate::cli::console;
 use crate::cli::flags::Flags;
 use crate::cli::past::Past;
 use crate::cli::project::Project;
-use crate::cli::{console, run};
 use crate::error::Refusal;
-use crate::event::{JobResult, RunInfo, Subject};
+use crate::event::{JobResult, RunInfo, Subject, without_repeat};
 use crate::mask::Masker;
-use crate::plan::{self, AuthRequest, Request, Selection};
+use crate::plan::{self, Request, Selection};
 use crate::report::history::PastRun;
 use crate::report::text;
 use crate::subject::{self, Change, ChangeKind};
@@ -27,10 +26,10 @@ const CHANGES_BYTES: u64 = 8 << 20;
 pub fn record(mut flags: Flags, job: &[String]) -> Result<u8> {
     let (last, ids) = Past::open(&flags)?.find(None, job)?;
     let (run, result) = (&last.info, one_result(&last, &ids)?);
-    flags.pack = flags.pack.or_else(|| values_of(run, "--pack").next().map(PathBuf::from));
+    flags.pack = flags.pack.or_else(|| run.values_of("--pack").next().map(PathBuf::from));
     (flags.release, flags.mock) = (run.subject.release.clone(), run.mock);
     let project = Project::open(flags)?;
-    let id = run::without_repeat(&result.id);
+    let id = without_repeat(&result.id);
     let masker = every_secret(&project)?;
     let masked = |mut change: Change| {
         let (mut stream, mut bytes) = (masker.stream(), Vec::new());
@@ -49,8 +48,9 @@ pub fn record(mut flags: Flags, job: &[String]) -> Result<u8> {
         Change { path: file.path, kind, bytes: file.bytes }
     });
     let request = Request { selection: Selection::Patterns(vec![id.to_owned()]), ..Default::default() };
-    let read =
-        plan::plan(&project.pack, &request, &project.host())?.jobs.into_iter().flat_map(|job| job.reads_env);
+    // A job that needs a value from `-e` cannot be planned without it; the run's flags name that variable.
+    let planned = plan::plan(&project.pack, &request, &project.host()).map(|plan| plan.jobs);
+    let read = planned.into_iter().flatten().flat_map(|job| job.reads_env);
     let repro = Repro {
         format: file::FORMAT,
         ocdock: run.version.clone(),
@@ -59,12 +59,12 @@ pub fn record(mut flags: Flags, job: &[String]) -> Result<u8> {
         mock: run.mock,
         subject: Subject { dirty: !changes.is_empty(), ..run.subject.clone() },
         platform: run.platform.clone(),
-        platform_chosen: values_of(run, "--platform").next().is_some(),
+        platform_chosen: run.values_of("--platform").next().is_some(),
         engine: run.engine.clone(),
         images: last.images.clone(),
         variables: read
             .filter(|name| project.env.contains_key(name))
-            .chain(values_of(run, "-e").cloned())
+            .chain(run.values_of("-e").cloned())
             .collect(),
         verdict: result.verdict,
         reason: result.reason.clone(),
@@ -111,12 +111,8 @@ fn one_result<'a>(run: &'a PastRun, ids: &[String]) -> Result<&'a JobResult> {
     }
 }
 
-fn values_of<'a>(run: &'a RunInfo, flag: &'a str) -> impl Iterator<Item = &'a String> {
-    run.flags.windows(2).filter(move |pair| pair[0] == flag).map(|pair| &pair[1])
-}
-
 fn uncommitted(project: &Project, run: &RunInfo) -> Result<Vec<Change>> {
-    if run.subject.release.is_some() || values_of(run, "--ref").next().is_some() {
+    if run.subject.release.is_some() || run.values_of("--ref").next().is_some() {
         return Ok(Vec::new());
     }
     let Some(commit) = &run.subject.commit else {
@@ -132,12 +128,11 @@ fn uncommitted(project: &Project, run: &RunInfo) -> Result<Vec<Change>> {
 fn every_secret(project: &Project) -> Result<Masker> {
     let mut project = project.clone();
     (project.flags.mock, project.flags.refresh) = (false, Some(crate::auth::Refresh::Copy));
+    project.flags.logins = Some("all".to_owned());
     project.source_profile()?;
-    let vault = project.vault()?;
-    let request = |name: &String| AuthRequest { optional: vec![name.clone()], ..Default::default() };
-    let grants =
-        project.pack.logins.keys().filter_map(|name| vault.grant(&request(name), Duration::ZERO).ok());
-    Ok(Masker::new(grants.flat_map(|grant| grant.secrets())))
+    // Nothing of the pack's runs, and what is read only goes to the masker.
+    project.trusted = true;
+    Ok(Masker::new(project.vault()?.every_secret()))
 }
 
 fn end_of_log(path: &Path, masker: &Masker) -> std::io::Result<Vec<String>> {

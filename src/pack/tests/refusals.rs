@@ -220,6 +220,12 @@ fn input_past_a_limit_is_refused() {
         let files: Vec<_> = (0..count).map(|n| (format!("r{n}"), text(n))).collect();
         refusal(&files.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect::<Vec<_>>())
     };
+    says(&format!("{}env: {{ A: {} }}", matrix(2, 70), "x".repeat(20_000)), "more than 64 MiB");
+    let (long, uses) = ("x".repeat(100_000), "${{ matrix.v.f }}".repeat(1000));
+    says(
+        &format!("run: x\nmatrix: {{ v: [{{ name: n, f: {long} }}] }}\nenv: {{ A: '{uses}' }}"),
+        "more than 64 MiB",
+    );
     assert!(many(5, &|_| matrix(2, 70)).contains("more than 20000 jobs"));
     assert!(many(limits::DEFINITIONS + 1, &|_| String::new()).contains("more than 1000 entries"));
     let chain = |n: usize| if n == 0 { "run: x".into() } else { format!("extends: r{}", n - 1) };
