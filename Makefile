@@ -5,19 +5,22 @@ LANES ?= live-models live-gateway gateway-network plugins mcp-channels onboard q
 
 TEST = $(shell cargo nextest --version >/dev/null 2>&1 && echo nextest run --no-fail-fast || echo test)
 
-.PHONY: soak run lanes smoke build test bench lint stop-engine rust
+# From another folder, as this one has a pack of its own in .ocdock/ and the built-in one is meant.
+MOCKED = -C target --mock --release $(RELEASE)
+
+.PHONY: run lanes smoke build test soak bench lint stop-engine rust
 
 run: build
-	scripts/with-engine target/release/ocdock run $(LANES) --mock --release $(RELEASE)
+	scripts/with-engine target/release/ocdock run $(LANES) $(MOCKED)
 
 lanes: build
 	image=$$(scripts/with-engine scripts/openwebui-image) && \
-	OPENWEBUI_IMAGE=$$image scripts/with-engine target/release/ocdock all --mock --release $(RELEASE)
+	OPENWEBUI_IMAGE=$$image scripts/with-engine target/release/ocdock all $(MOCKED)
 
 # A few lanes with the binary that the tests have built.
 smoke: rust
 	cargo test --locked --no-run --quiet
-	scripts/with-engine target/debug/ocdock run live-models gateway-network plugins --mock --strict --release $(RELEASE)
+	scripts/with-engine scripts/as-stranger target/debug/ocdock run live-models gateway-network plugins --strict $(MOCKED)
 
 build: rust
 	cargo build --release --locked

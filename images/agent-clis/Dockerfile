@@ -1,7 +1,7 @@
 # The agent CLIs and their ACP adapters, all under /opt/agent-clis. Recipes mount that folder with
 # `tools:`, so a new OpenClaw image never reinstalls them.
-ARG BASE=node:24-bookworm
-FROM ${BASE}
+ARG PARENT
+FROM ${PARENT}
 
 ARG CLAUDE_VERSION
 ARG CODEX_VERSION

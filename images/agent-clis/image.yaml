@@ -1,5 +1,5 @@
+parent: ${{ env.OCDOCK_BASE_IMAGE || 'node:24-bookworm' }}
 args:
-  BASE: ${{ env.OCDOCK_BASE_IMAGE || 'node:24-bookworm' }}
   CLAUDE_VERSION: ${{ env.OCDOCK_CLAUDE_VERSION || '2.1.358' }}
   CODEX_VERSION: ${{ env.OCDOCK_CODEX_VERSION || '0.177.3' }}
   # From 0.60.0 on, Gemini CLI ignores a system settings file that root does not own. That file is
