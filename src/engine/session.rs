@@ -52,6 +52,8 @@ impl Session {
         let ended = CancellationToken::new();
         let connections = stream::iter([io::Result::Ok(connection)]).chain(stream::pending());
         let server = tonic::transport::Server::builder()
+            // BuildKit asks for every file at once, and h2 hangs up unless the window has room for that.
+            .initial_connection_window_size(1 << 30)
             .add_service(HealthServer::from_arc(Arc::clone(&services)))
             .add_service(AuthServer::from_arc(services))
             .add_service(FileSyncServer::new(files));

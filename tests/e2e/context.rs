@@ -50,6 +50,14 @@ fn a_context_keeps_its_bytes_modes_and_links_whatever_the_order_of_its_names() {
     assert_eq!(project.run("r").exits(0).log("r"), "ran\na//missing\napp.Dockerfile\n");
 }
 
+#[test]
+fn a_context_may_have_thousands_of_files() {
+    let project = Project::new();
+    copy_context(&project, "app", "Dockerfile\n.dockerignore");
+    (0..8000).for_each(|number| _ = project.file(&format!("app/{}/{number}", number % 50), [b'x'; 2000]));
+    assert_eq!(project.run("app").exits(0).log("app").lines().count(), 8000);
+}
+
 fn any_dockerignore() -> impl Strategy<Value = String> {
     let part = select(&["a", "b", "ab", "*", "**", "?", "a*", "*.c", "[a-b]", "[^a]*", "x.c", "."][..]);
     let line = (
