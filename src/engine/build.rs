@@ -7,13 +7,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use bollard::models::{BuildInfo, BuildInfoAux};
 use bollard::query_parameters::{BuildImageOptions, BuilderVersion};
-use futures::TryStreamExt;
 
 use super::archive::{first_cause, produce};
 use super::connect::pin_version;
 use super::file_sync::{BuildFiles, DOCKERFILE};
 use super::session::Session;
-use super::{Doing, Engine, Labels, registry};
+use super::{Doing, Engine, Labels, follow, registry};
 use crate::digest::random_hex;
 
 #[derive(Clone)]
@@ -47,15 +46,12 @@ impl Engine {
         let logins = registry::logins_mentioned(self.endpoint(), mentions).await?;
         let mut options = self.build_options(spec.clone());
         let mut announced = HashSet::new();
-        let narrate = |step| {
-            narrate(step, &mut announced, &mut output);
-            std::future::ready(Ok(()))
-        };
+        let narrate = |step| narrate(step, &mut announced, &mut output);
         let docker = self.patient_docker();
         if !(self.facts().buildkit && Session::is_possible(self.endpoint())) {
             let (context, writer) = produce(write_context);
             let steps = docker.build_image(options, Some(logins), Some(bollard::body_try_stream(context)));
-            return first_cause(writer, steps.try_for_each(narrate).await.doing("build")).await;
+            return first_cause(writer, follow(steps, narrate).await.doing("build")).await;
         }
 
         let files = tokio::task::spawn_blocking(move || BuildFiles::spool(&spec, write_context)).await??;
@@ -68,7 +64,7 @@ impl Engine {
         let as_buildkit = |path: &str| path.replace("version=1", "version=2");
         let docker = pin_version(docker, self.facts().api.clone(), as_buildkit);
         let steps = docker.build_image(options, Some(logins), Some(bollard::body_full(Default::default())));
-        steps.try_for_each(narrate).await.doing("build")
+        follow(steps, narrate).await.doing("build")
     }
 
     fn build_options(&self, spec: BuildSpec) -> BuildImageOptions {

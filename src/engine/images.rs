@@ -5,9 +5,8 @@ use bollard::models::ContainerConfig;
 use bollard::query_parameters::{
     CommitContainerOptions, CreateImageOptions, ListImagesOptions, RemoveImageOptions,
 };
-use futures::TryStreamExt;
 
-use super::{Container, Doing, Engine, Labels, label_filter, registry, status_of};
+use super::{Container, Doing, Engine, Labels, follow, label_filter, registry, status_of};
 
 #[derive(Debug, Clone, Default)]
 pub struct ImageDetails {
@@ -60,7 +59,14 @@ impl Engine {
     /// The images that have each of `labels` (`key` or `key=value`), newest first.
     pub async fn images(&self, labels: &[String]) -> Result<Vec<ImageListing>> {
         let options = ListImagesOptions { all: true, filters: label_filter(labels), ..Default::default() };
-        let listed = self.docker().list_images(Some(options)).await.doing("list images")?;
+        let mut tries_left = 5;
+        let listed = loop {
+            match self.docker().list_images(Some(options.clone())).await {
+                // The containerd store gives up if an image is removed while it lists them.
+                Err(error) if status_of(&error).is_some() && tries_left > 0 => tries_left -= 1,
+                answer => break answer.doing("list images")?,
+            }
+        };
         let mut images: Vec<_> = (listed.into_iter())
             .map(|image| ImageListing {
                 id: image.id,
@@ -98,13 +104,13 @@ impl Engine {
             platform: self.identity().platform.clone(),
             ..Default::default()
         };
-        let mut steps = self.docker().create_image(Some(options), None, credentials);
-        while let Some(step) = steps.try_next().await.doing(&format!("pull {reference}"))? {
+        let steps = self.docker().create_image(Some(options), None, credentials);
+        let followed = follow(steps, |step| {
             let done = step.progress_detail.and_then(|detail| Some((detail.current?, detail.total?)));
             let percent = done.map(|(current, total)| format!("{}%", current * 100 / total.max(1)));
             progress([step.id, step.status, percent].into_iter().flatten().collect::<Vec<_>>().join(" "));
-        }
-        Ok(())
+        });
+        followed.await.doing(&format!("pull {reference}"))
     }
 }
 

@@ -25,7 +25,7 @@ use anyhow::Result;
 use bollard::Docker;
 use bollard::errors::Error as ApiError;
 use bollard::query_parameters::EventsOptions;
-use futures::StreamExt;
+use futures::{Stream, StreamExt, TryStreamExt};
 use tokio_util::task::TaskTracker;
 
 pub use build::BuildSpec;
@@ -218,6 +218,18 @@ where
             answer => return answer,
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+/// Follows a stream of progress messages to its end. bollard fails at the end if a chunk began with a line
+/// break, so that proves nothing: the caller has to look for the image.
+async fn follow<T>(
+    messages: impl Stream<Item = Result<T, ApiError>>,
+    mut each: impl FnMut(T),
+) -> Result<(), ApiError> {
+    match messages.map_ok(&mut each).try_collect().await {
+        Err(ApiError::IOError { err }) if err.to_string() == "bytes remaining on stream" => Ok(()),
+        followed => followed,
     }
 }
 

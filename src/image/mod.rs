@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 
@@ -147,14 +147,20 @@ impl Images {
 
     async fn find_or_pull(&self, name: &str, reference: &str) -> Result<ReadyImage> {
         let wanted = &self.engine.identity().platform;
-        let found = self.engine.image(reference).await?;
-        let found = found
-            .filter(|image| wanted.is_empty() || wanted.split('/').take(2).eq(image.platform.split('/')));
+        let fits = |image: &ImageDetails| {
+            wanted.is_empty() || wanted.split('/').take(2).eq(image.platform.split('/'))
+        };
+        let found = self.engine.image(reference).await?.filter(fits);
         let pulled = found.is_none();
         let details = match found {
             Some(details) => details,
             None => self.pull(name, reference).await?,
         };
+        ensure!(
+            fits(&details),
+            "{reference} is for {}, and the registry has none for {wanted}",
+            details.platform
+        );
         let native = &self.engine.facts().platform;
         if wanted.is_empty() && details.platform != *native {
             let fix = format!("`--platform {native}` pulls the engine's own");

@@ -1,11 +1,17 @@
 //! Building, finding and pulling images.
 
+use std::process::Command;
+
 use serde_json::Value;
 
 use crate::harness::{IMAGE, Project, Run, docker};
 
 fn image(run: &Run, name: &str) -> Value {
     run.summary()["images"].as_array().unwrap().iter().find(|image| image["name"] == name).unwrap().clone()
+}
+
+fn exists(id: &String) -> bool {
+    Command::new("docker").args(["image", "inspect", id]).output().unwrap().status.success()
 }
 
 #[test]
@@ -88,7 +94,6 @@ fn an_image_removed_from_outside_is_built_again_and_old_ones_are_evicted() {
             image(&project.run("r").exits(0), "app")["id"].as_str().unwrap().to_owned()
         })
         .collect();
-    let exists = |id: &String| docker("images -q --no-trunc").contains(id.trim_start_matches("sha256:"));
     assert_eq!(ids.iter().map(exists).collect::<Vec<_>>(), [false, true, true, true, true]);
     docker(&format!("rmi {}", ids[4]));
     assert_eq!(image(&project.run("r").exits(0), "app")["built"], true);
@@ -103,7 +108,7 @@ fn a_rebuild_leaves_no_image_behind_and_a_stale_tool_marks_its_job() {
     project.recipe("r", "checkout: false\ntools: { /kit: kit }\nrun: cat /kit/made");
     let first = image(&project.run("r").exits(0), "kit")["id"].as_str().unwrap().to_owned();
     project.run("r --rebuild").exits(0);
-    assert!(!docker("images -q --no-trunc").contains(first.trim_start_matches("sha256:")));
+    assert!(!exists(&first));
     let run = project.image("kit", "RUN mkdir /kit").run("r --no-build").exits(0);
     assert_eq!(run.job("r")["stale_image"], true);
 }

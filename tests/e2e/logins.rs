@@ -283,7 +283,9 @@ fn the_engine_and_the_process_list_show_no_secret() {
     let container = run.running().remove(0);
     let image = docker(&format!("inspect -f {{{{.Image}}}} {container}"));
     let saved = project.scratch("image.tar");
-    docker(&format!("save -o {} {image}", saved.display()));
+    let unstarted = docker(&format!("create {image} true"));
+    docker(&format!("export -o {} {unstarted}", saved.display()));
+    docker(&format!("rm {unstarted}"));
     let processes = project.isolated("ps").args(["axww", "-o", "args"]).output().unwrap().stdout;
     let views = [
         docker(&format!("inspect {container} {image}")),
