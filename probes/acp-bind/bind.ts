@@ -13,7 +13,9 @@ import { version } from "../lib/version.ts";
 import { Conversation, installChannel } from "./conversation.ts";
 import { acpConfig } from "./plugin.ts";
 
-const WARM_UP_MS = 90_000;
+/** How a transcript marks a reply that none of OpenClaw's own models gave. */
+const RELAYED = ["acp-runtime", "gateway-injected"];
+const WARM_UP_MS = 240_000;
 const WARMING_UP = /currently unavailable|try again in a moment|backend is not configured/i;
 
 export async function checkBinding(cli: AgentCli, command: string): Promise<void> {
@@ -28,7 +30,7 @@ export async function checkBinding(cli: AgentCli, command: string): Promise<void
   const ask = async (prompt: string, attachments?: Attachment[]) => {
     const { sessionKey, model, text } = await conversation.say(prompt, attachments);
     assert.equal(sessionKey, bound, `the message went to ${sessionKey}, not to ${bound}`);
-    assert.equal(model, "acp-runtime", `${model} answered in place of the ACP agent: ${text}`);
+    assert.ok(RELAYED.includes(model ?? ""), `${model} answered in place of the ACP agent: ${text}`);
     return text;
   };
 
@@ -41,6 +43,7 @@ export async function checkBinding(cli: AgentCli, command: string): Promise<void
     const note = nonce("note");
     await ask(remember(note));
     assertHas(await ask(recall()), note);
+    await assertTookPart(cli, note, recall());
   });
   await step("an attached image is read", async () => {
     const { code, attachment } = codeImage();

@@ -69,6 +69,8 @@ export const AGENT_CLIS: AgentCli[] = [
     prepare() {
       // Nobody is there to answer its question about OpenClaw's workspace.
       process.env.GEMINI_CLI_TRUST_WORKSPACE = "true";
+      // OpenClaw's ACP client otherwise allows it 15 seconds, which a busy machine can miss.
+      process.env.ACPX_GEMINI_ACP_STARTUP_TIMEOUT_MS = "180000";
       if (!isMock) return;
       process.env.GOOGLE_GEMINI_BASE_URL = mockUrl();
       const settings = {

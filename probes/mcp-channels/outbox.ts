@@ -12,7 +12,8 @@ export type Delivery = { to: string; text: string; accountId: string };
 /** Gives a function that lists what the channel has delivered so far. */
 export function addOutboxChannel(claw: OpenClaw): () => Delivery[] {
   const outbox = join(writeFiles(tempDir(CHANNEL), { "sent.jsonl": "" }), "sent.jsonl");
-  const schema = { type: "object", properties: { enabled: { type: "boolean" } } };
+  const properties = { enabled: { type: "boolean" }, name: { type: "string" } };
+  const schema = { type: "object", properties };
   writePlugin(join(claw.stateDir, "extensions", CHANNEL), {
     id: CHANNEL,
     fixture: "outbox-channel.cjs",
@@ -20,7 +21,8 @@ export function addOutboxChannel(claw: OpenClaw): () => Delivery[] {
     manifest: { channels: [CHANNEL], channelConfigs: { [CHANNEL]: { schema } } },
   });
   claw.configure({
-    channels: { [CHANNEL]: { enabled: true } },
+    // With `enabled` alone, earlier gateways take the channel for unconfigured.
+    channels: { [CHANNEL]: { enabled: true, name: CHANNEL } },
     plugins: { entries: { [CHANNEL]: { enabled: true } } },
   });
   return () =>

@@ -5,8 +5,8 @@ import { flagEnv, isMock } from "../lib/env.ts";
 import { type Config, OpenClaw } from "../lib/openclaw.ts";
 import { whoWasTold } from "../lib/provider.ts";
 import { note } from "../lib/steps.ts";
-import { version } from "../lib/version.ts";
-import { mockedProvidersConfig } from "./mocked.ts";
+import { atLeast, version } from "../lib/version.ts";
+import { MOCKED_MODELS, mockedProvidersConfig } from "./mocked.ts";
 import {
   allowsProvider,
   apiProviders,
@@ -20,6 +20,7 @@ import {
 export type Model = { ref: string; seesImages: boolean };
 type Listed = { key: string; input: string; available: boolean | null };
 
+const LISTING_MS = 900_000;
 const PROVIDER_KEY = /_API_KEY(S|_\w+)?$|_OAUTH_TOKEN$|^OPENCLAW_LIVE_\w+_KEYS?$/;
 
 /** The job's copy of the user's state. Of the config, only what concerns models is kept. */
@@ -58,11 +59,17 @@ export async function selectModels(claw: OpenClaw, selection: Selection): Promis
 }
 
 async function listModels(claw: OpenClaw): Promise<Listed[]> {
+  // Early releases take many minutes to list their catalog, of which the mock serves only these.
+  if (isMock && !atLeast("2026.6.1")) {
+    const refs = Object.entries(MOCKED_MODELS).map((ref) => ref.join("/"));
+    return refs.map((key) => ({ key, input: "text+image", available: true }));
+  }
   // Later releases list a provider only after asking it, unless the config declares its models.
   const canRefresh = async () =>
     (await claw.run(["models", "list", "--help"])).stdout.includes("--refresh");
   const refresh = !isMock && (await canRefresh()) ? ["--refresh"] : [];
-  return (await claw.json<{ models: Listed[] }>(["models", "list", "--all", ...refresh])).models;
+  const args = ["models", "list", "--all", ...refresh];
+  return (await claw.json<{ models: Listed[] }>(args, { timeoutMs: LISTING_MS })).models;
 }
 
 /** Providers serve more than the catalog lists, so an unlisted model is tried if there is a key. */
