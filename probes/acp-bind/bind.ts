@@ -9,12 +9,13 @@ import { codeImage } from "../lib/image.ts";
 import { OpenClaw } from "../lib/openclaw.ts";
 import { echo, readImage, recall, remember } from "../lib/prompts.ts";
 import { nonce, skipStep, step } from "../lib/steps.ts";
-import { version } from "../lib/version.ts";
+import { atLeast, version } from "../lib/version.ts";
 import { Conversation, installChannel } from "./conversation.ts";
 import { acpConfig } from "./plugin.ts";
 
 /** How a transcript marks a reply that none of OpenClaw's own models gave. */
 const RELAYED = ["acp-runtime", "gateway-injected"];
+const FORWARDS_IMAGES = "2026.4.23";
 const WARM_UP_MS = 240_000;
 const WARMING_UP = /currently unavailable|try again in a moment|backend is not configured/i;
 
@@ -45,10 +46,11 @@ export async function checkBinding(cli: AgentCli, command: string): Promise<void
     assertHas(await ask(recall()), note);
     await assertTookPart(cli, note, recall());
   });
-  await step("an attached image is read", async () => {
+  const image = "an attached image is read";
+  if (atLeast(FORWARDS_IMAGES)) {
     const { code, attachment } = codeImage();
-    assertHas(await ask(readImage(), [attachment]), code);
-  });
+    await step(image, async () => assertHas(await ask(readImage(), [attachment]), code));
+  } else skipStep(image, `OpenClaw ${version()} hands ACP agents no image from chat.send`);
   const cron = "a cron job added over MCP is listed by the CLI";
   if (hasTools) await step(cron, () => checkCron(claw, gateway, bound, ask));
   else skipStep(cron, `OpenClaw ${version()} gives ACP agents no cron tool`);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use futures::FutureExt;
+use futures::future::OptionFuture;
 use tokio::task::spawn_blocking;
 
 use super::flags::Flags;
@@ -88,18 +89,8 @@ impl Session {
         let live = Arc::new(state.begin_run()?);
         // Git's and the engine's answers take about as long, so they are all asked for at once.
         let snapshot = snapshot(project, &live);
-        if reads_the_checkout(plan) {
-            tokio::spawn(snapshot.clone());
-        }
-        let subject = spawn_blocking({
-            let (checkout, commit, release) =
-                (project.checkout.clone(), flags.git_ref.clone(), flags.release.clone());
-            let dirty = !project.changes.is_empty();
-            move || match (&commit, &release) {
-                (None, None) => subject::describe(&checkout),
-                _ => Ok(Subject { commit, dirty, release }),
-            }
-        });
+        let scan = reads_the_checkout(plan).then(|| snapshot.clone());
+        let subject = tokio::spawn(subject(project, scan)?);
         let engine = connect(flags, state, &live.id).await?;
         let (sender, events) = event::channel();
         let follows_a_death = !state.dead_runs()?.is_empty();
@@ -163,6 +154,28 @@ impl Session {
         };
         Ok(Self { workshop: Arc::new(workshop), events, subject })
     }
+}
+
+fn subject(
+    project: &Project,
+    scan: Option<LazySnapshot>,
+) -> Result<impl Future<Output = Result<Subject>> + use<>> {
+    let (checkout, cache) = (project.checkout.clone(), project.state.folder("cache")?);
+    let (commit, release) = (project.flags.git_ref.clone(), project.flags.release.clone());
+    let named = Subject { commit, dirty: !project.changes.is_empty(), release };
+    Ok(async move {
+        if named.commit.is_some() || named.release.is_some() {
+            scan.map(tokio::spawn);
+            return Ok(named);
+        }
+        // A scan that fails is the jobs' error to report.
+        let snapshot = OptionFuture::from(scan).await.and_then(Result::ok);
+        let describe = move || match snapshot {
+            Some(snapshot) => subject::describe_scanned(&checkout, snapshot.digest(), &cache),
+            None => subject::describe(&checkout),
+        };
+        spawn_blocking(describe).await?
+    })
 }
 
 fn reads_the_checkout(plan: &Plan) -> bool {

@@ -63,6 +63,10 @@ impl Snapshot {
         Ok(Self { disk, digest: entry::tree_digest(&entries), entries, scan_time: started.elapsed() })
     }
 
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
     /// How many files and links there are.
     pub fn files(&self) -> u64 {
         self.entries.iter().filter(|entry| !entry.is_folder()).count() as u64

@@ -8,10 +8,12 @@ pub mod npm;
 #[cfg(test)]
 pub mod scratch;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use crate::digest::Digest;
 use crate::error::Refusal;
 use crate::event::Subject;
 pub use changes::{Change, ChangeKind, apply_changes, changes_since, stays_inside};
@@ -52,6 +54,24 @@ pub fn describe(root: &Path) -> Result<Subject> {
     })
 }
 
+/// The same, for files that have just been hashed to `digest`. If those were the clean commit last time,
+/// git need not look at each of them again.
+pub fn describe_scanned(root: &Path, digest: &str, cache: &Path) -> Result<Subject> {
+    let record = cache.join(Digest::new("clean 1").add(root.as_os_str().as_encoded_bytes()).finish());
+    if let Some((clean, commit)) = fs::read_to_string(&record).unwrap_or_default().split_once(' ')
+        && clean == digest
+        && git::resolve_ref(root, "HEAD").is_ok_and(|head| head == commit)
+    {
+        return Ok(Subject { commit: Some(commit.to_owned()), ..Subject::default() });
+    }
+    let subject = describe(root)?;
+    if let Some(commit) = subject.commit.as_ref().filter(|_| !subject.dirty) {
+        // Without the record, the next run asks git.
+        let _ = fs::write(record, format!("{digest} {commit}"));
+    }
+    Ok(subject)
+}
+
 #[cfg(test)]
 mod tests {
     use super::scratch::Scratch;
@@ -67,6 +87,19 @@ mod tests {
         repo.write("a/untracked", "");
         assert!(describe(repo.path()).unwrap().dirty);
         assert_eq!(describe(&repo.join("b")).unwrap(), clean);
+    }
+
+    #[test]
+    fn files_once_clean_count_as_clean_only_on_that_commit() {
+        let (repo, cache) = (Scratch::repository(), Scratch::folder());
+        let is_dirty = |digest| describe_scanned(repo.path(), digest, cache.path()).unwrap().dirty;
+        repo.write("file", "1").commit();
+        assert!(!is_dirty("one") && !is_dirty("one"));
+        repo.write("file", "2");
+        assert!(is_dirty("two"));
+        repo.commit();
+        repo.write("file", "1");
+        assert!(is_dirty("one"));
     }
 
     #[test]
