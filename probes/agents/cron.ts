@@ -9,7 +9,6 @@ const ATTEMPTS = 2;
 const WEEK_MS = 7 * 24 * 60 * 60 * 1000;
 
 type Job = {
-  id: string;
   name: string;
   agentId?: string;
   sessionKey?: string;
@@ -48,5 +47,4 @@ export async function checkCron(
   // Older releases spell `current` out.
   const targets = ["current", `session:${sessionKey}`];
   assert.ok(targets.includes(sessionTarget), `the job's sessionTarget is ${sessionTarget}`);
-  await claw.run(["cron", "rm", listed.id, ...gateway.flags]);
 }
