@@ -26,7 +26,7 @@ services:
     ready:
       http: http://127.0.0.1:${{ env.OPENCLAW_OPENWEBUI_GATEWAY_PORT || '18789' }}/v1/models
       headers: { Authorization: Bearer $OPENCLAW_GATEWAY_TOKEN }
-      timeout: 5m
+      timeout: 10m
   webui:
     image: ${{ env.OPENWEBUI_IMAGE || 'ghcr.io/open-webui/open-webui:v0.8.10' }}
     env:
@@ -51,7 +51,7 @@ services:
       exec bash /app/backend/start.sh
     ready:
       http: http://127.0.0.1:${{ env.OPENCLAW_OPENWEBUI_PORT || '8080' }}/health
-      timeout: 5m
+      timeout: 10m
 mock:
   services:
     gateway:

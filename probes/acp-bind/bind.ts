@@ -31,7 +31,10 @@ export async function checkBinding(cli: AgentCli, command: string): Promise<void
   const ask = async (prompt: string, attachments?: Attachment[]) => {
     const { sessionKey, model, text } = await conversation.say(prompt, attachments);
     assert.equal(sessionKey, bound, `the message went to ${sessionKey}, not to ${bound}`);
-    assert.ok(RELAYED.includes(model ?? ""), `${model} answered in place of the ACP agent: ${text}`);
+    assert.ok(
+      RELAYED.includes(model ?? ""),
+      `${model} answered in place of the ACP agent: ${text}`,
+    );
     return text;
   };
 
