@@ -10,7 +10,7 @@ fn image(run: &Run, name: &str) -> Value {
     run.summary()["images"].as_array().unwrap().iter().find(|image| image["name"] == name).unwrap().clone()
 }
 
-fn exists(id: &String) -> bool {
+fn exists(id: &str) -> bool {
     Command::new("docker").args(["image", "inspect", id]).output().unwrap().status.success()
 }
 
@@ -94,11 +94,11 @@ fn an_image_removed_from_outside_is_built_again_and_old_ones_are_evicted() {
             image(&project.run("r").exits(0), "app")["id"].as_str().unwrap().to_owned()
         })
         .collect();
-    assert_eq!(ids.iter().map(exists).collect::<Vec<_>>(), [false, true, true, true, true]);
+    assert_eq!(ids.iter().map(|id| exists(id)).collect::<Vec<_>>(), [false, true, true, true, true]);
     docker(&format!("rmi {}", ids[4]));
     assert_eq!(image(&project.run("r").exits(0), "app")["built"], true);
     project.run("clean").exits(0);
-    assert!(!ids.iter().any(exists));
+    assert!(!ids.iter().any(|id| exists(id)));
 }
 
 #[test]
