@@ -26,7 +26,8 @@ await probe("mcp-channels", async () => {
   note(`OpenClaw ${version()}`);
   const claw = OpenClaw.fresh().configure(mockModelConfig());
   const delivered = addOutboxChannel(claw);
-  const gateway = await startGateway(claw);
+  // The outbox is the only channel. Told to skip channels, 2026.4.8 would not load it.
+  const gateway = await startGateway(claw, { env: { OPENCLAW_SKIP_CHANNELS: undefined } });
   const rpc = await gateway.connect();
   await rpc.request("sessions.subscribe");
 

@@ -25,3 +25,8 @@ RUN npm install --global --cache /tmp/npm \
         "@zed-industries/codex-acp@${CODEX_ACP_VERSION}" \
     && rm -rf /tmp/npm /opt/agent-clis/lib/node_modules/@agentclientprotocol/claude-agent-acp/node_modules/@anthropic-ai/claude-agent-sdk-* \
     && claude --version && codex --version && gemini --version
+
+# Gemini CLI once more, as an ACP server: image.yaml says why.
+ARG GEMINI_ACP_VERSION
+RUN npm install --prefix /opt/agent-clis/acp --global --cache /tmp/npm "@google/gemini-cli@${GEMINI_ACP_VERSION}" \
+    && rm -rf /tmp/npm

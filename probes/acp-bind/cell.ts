@@ -7,6 +7,6 @@ export function prepareCell(): { cli: AgentCli; command: string } {
   const variable = "OPENCLAW_LIVE_ACP_BIND_AGENT_COMMAND";
   const given = process.env[`${variable}_${cli.name.toUpperCase()}`] || process.env[variable];
   if (given) note(`agent command ${given}`);
-  else if (cli.acp.package) noteVersion(cli.acp.package);
+  else for (const name of cli.acp.packages) noteVersion(name, cli.acp.prefix);
   return { cli, command: given || cli.acp.command };
 }

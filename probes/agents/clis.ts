@@ -18,7 +18,8 @@ export type AgentCli = {
   model: string;
   /** The plugin of OpenClaw that holds this backend. */
   plugin: string;
-  acp: { command: string; package?: string };
+  /** Its ACP server, and the packages that make it up, below `prefix` if that is not the usual one. */
+  acp: { command: string; packages: string[]; prefix?: string };
   /** The paths of its own records of conversations. OpenClaw may give it another home. */
   transcripts: RegExp;
   prepare(): void;
@@ -31,12 +32,18 @@ export const AGENT_CLIS: AgentCli[] = [
     backend: "claude-cli",
     model: "claude-sonnet-4-6",
     plugin: "anthropic",
-    acp: { command: "claude-agent-acp", package: "@agentclientprotocol/claude-agent-acp" },
+    acp: {
+      command: "claude-agent-acp",
+      packages: ["@anthropic-ai/claude-code", "@agentclientprotocol/claude-agent-acp"],
+    },
     transcripts: /\/\.claude\/projects\//,
     prepare() {
       process.env.CLAUDE_CODE_EXECUTABLE = `${PREFIX}/bin/claude`;
       process.env.CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC = "1";
-      if (isMock) process.env.ANTHROPIC_BASE_URL = mockUrl();
+      if (!isMock) return;
+      process.env.ANTHROPIC_BASE_URL = mockUrl();
+      // Claude Code hides MCP tools until the model searches for them, which the mock does not.
+      process.env.ENABLE_TOOL_SEARCH = "false";
     },
   },
   {
@@ -45,7 +52,7 @@ export const AGENT_CLIS: AgentCli[] = [
     backend: "codex-cli",
     model: "gpt-5.4",
     plugin: "openai",
-    acp: { command: "codex-acp", package: "@zed-industries/codex-acp" },
+    acp: { command: "codex-acp", packages: ["@zed-industries/codex-acp"] },
     transcripts: /codex[^/]*\/sessions\//,
     prepare() {
       const key = process.env.CODEX_API_KEY || process.env.OPENAI_API_KEY;
@@ -64,7 +71,11 @@ export const AGENT_CLIS: AgentCli[] = [
     backend: "google-gemini-cli",
     model: "gemini-3-flash-preview",
     plugin: "google",
-    acp: { command: "gemini --acp" },
+    acp: {
+      command: `${PREFIX}/acp/bin/gemini --acp`,
+      packages: ["@google/gemini-cli"],
+      prefix: `${PREFIX}/acp`,
+    },
     transcripts: /\/\.gemini\/tmp\//,
     prepare() {
       // Nobody is there to answer its question about OpenClaw's workspace.
@@ -90,12 +101,11 @@ export function prepareCli(variable: string): AgentCli {
   assert.ok(cli, `${variable} is "${name}", which is no agent CLI of this pack`);
   process.env.PATH = `${PREFIX}/bin:${process.env.PATH}`;
   cli.prepare();
-  noteVersion(cli.package);
   return cli;
 }
 
-export function noteVersion(npmPackage: string): void {
-  const manifest = readFileSync(`${PREFIX}/lib/node_modules/${npmPackage}/package.json`, "utf8");
+export function noteVersion(npmPackage: string, prefix = PREFIX): void {
+  const manifest = readFileSync(`${prefix}/lib/node_modules/${npmPackage}/package.json`, "utf8");
   note(`${npmPackage} ${JSON.parse(manifest).version}`);
 }
 

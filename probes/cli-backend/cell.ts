@@ -1,6 +1,6 @@
 // What the OPENCLAW_LIVE_CLI_BACKEND_* variables mean for this cell of the matrix.
 import assert from "node:assert/strict";
-import { AGENT_CLIS, type AgentCli, prepareCli } from "../agents/clis.ts";
+import { AGENT_CLIS, type AgentCli, noteVersion, prepareCli } from "../agents/clis.ts";
 import { isMock } from "../lib/env.ts";
 import type { Config } from "../lib/openclaw.ts";
 import { note, skip } from "../lib/steps.ts";
@@ -16,6 +16,7 @@ const CODEX_BACKEND_REMOVED = "2026.5.14";
 export function prepareCell(): { cli: AgentCli; model: string } {
   const named = namedBackend();
   const cli = prepareCli("MATRIX_CLI");
+  noteVersion(cli.package);
   if (cli.name === "codex" && atLeast(CODEX_BACKEND_REMOVED)) {
     skip(`OpenClaw ${version()} has no Codex backend: it was removed in ${CODEX_BACKEND_REMOVED}`);
   }
