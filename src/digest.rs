@@ -12,6 +12,11 @@ impl Digest {
         digest
     }
 
+    /// A file name that stands for `path`.
+    pub fn of_path(kind: &str, path: &std::path::Path) -> String {
+        Self::new(kind).add(path.as_os_str().as_encoded_bytes()).finish()
+    }
+
     pub fn add(&mut self, field: impl AsRef<[u8]>) -> &mut Self {
         let field = field.as_ref();
         self.0.update(&(field.len() as u64).to_le_bytes()).update(field);

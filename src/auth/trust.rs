@@ -24,9 +24,7 @@ fn record_path(state: &State, pack_dir: &Path) -> Result<PathBuf> {
     let checkout = pack_dir.parent().unwrap_or(pack_dir);
     let checkout = checkout.canonicalize().with_context(|| format!("cannot find {}", checkout.display()))?;
     let folder = checkout.join(pack_dir.file_name().unwrap_or_default());
-    Ok(state
-        .folder("trust")?
-        .join(Digest::new("pack folder").add(folder.as_os_str().as_encoded_bytes()).finish()))
+    Ok(state.folder("trust")?.join(Digest::of_path("pack folder", &folder)))
 }
 
 fn content_digest(files: &[PackFile]) -> String {

@@ -1,5 +1,6 @@
 //! Answers a container's request for logins.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
@@ -166,8 +167,9 @@ impl Vault {
             grant.limits.extend(most.map(|most| (name.to_owned(), most)));
         }
         if with_settings && !self.access.mock && self.readable.contains(name) {
+            let credentials = LazyCell::new(|| self.credentials());
             for pattern in &login.settings {
-                match finding::settings(&self.home(login), pattern, &self.credentials()) {
+                match finding::settings(&self.home(login), pattern, &credentials) {
                     Ok(files) => finding.files.extend(files),
                     Err(cause) => finding.faults.push(Denial::Error(cause)),
                 }

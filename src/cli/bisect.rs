@@ -92,7 +92,7 @@ fn results_folder(project: &Project) -> Result<PathBuf> {
     if let Some(out) = &project.flags.out {
         return Ok(out.clone());
     }
-    let name = Digest::new("checkout").add(project.checkout.as_os_str().as_encoded_bytes()).finish();
+    let name = Digest::of_path("checkout", &project.checkout);
     // Only a checkout's last bisection is kept.
     let folder = project.state.folder(&format!("bisect/{}", &name[..10]))?;
     fs::remove_dir_all(&folder)?;

@@ -102,6 +102,10 @@ pub struct Flags {
 }
 
 impl Flags {
+    pub fn sets_variable(&self, name: &str) -> bool {
+        self.env.iter().any(|(given, _)| given == name)
+    }
+
     /// The flags that decide what a job meets, as they would be typed. Variables keep only their names.
     pub fn conditions(&self) -> Vec<String> {
         let path =

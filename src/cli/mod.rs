@@ -20,6 +20,7 @@ mod report;
 mod repro;
 mod rerun;
 mod run;
+mod safeguards;
 mod session;
 mod shell;
 mod trust;

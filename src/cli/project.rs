@@ -9,9 +9,8 @@ use super::console;
 use super::flags::Flags;
 use crate::auth::{self, Access, Vault};
 use crate::error::Refusal;
-use crate::mask::Masker;
 use crate::pack::{Pack, PackFiles};
-use crate::plan::{self, Host, Image, Plan, Request, Selection};
+use crate::plan::{self, Host, Plan, Request, Selection};
 use crate::state::State;
 use crate::subject::{self, Change, git, npm};
 
@@ -49,6 +48,8 @@ pub struct Project {
     pub trusted: bool,
     /// The host's variables; after [`Self::plan`], with the shell profile's if a job needs logins.
     pub env: BTreeMap<String, String>,
+    /// Under `--mock`, the logins' variables: no recipe reads them, but their values are still masked.
+    pub kept_back: BTreeMap<String, String>,
     /// A repro's uncommitted changes, to lay over `git_ref`.
     pub changes: Vec<Change>,
 }
@@ -79,7 +80,17 @@ impl Project {
             PackSource::Found(folder) => auth::trust::is_trusted(&state, folder, &pack.content()?),
             _ => true,
         };
-        Ok(Self { flags, state, checkout, pack, source, trusted, env: host_env(), changes: Vec::new() })
+        Ok(Self {
+            flags,
+            state,
+            checkout,
+            pack,
+            source,
+            trusted,
+            env: host_env(),
+            kept_back: BTreeMap::new(),
+            changes: Vec::new(),
+        })
     }
 
     /// `all`, a recipe and its values, or ids and globs: whichever the words are.
@@ -101,7 +112,7 @@ impl Project {
         let request = self.request(selection, args)?;
         self.settle_subject(&request)?;
         if self.flags.mock {
-            self.forget_login_variables()?;
+            self.keep_back_login_variables()?;
         }
         let mut plan = plan::plan(&self.pack, &request, &self.host())?;
         if self.hands_over_logins(&plan)? {
@@ -124,6 +135,7 @@ impl Project {
 
     pub fn vault(&self) -> Result<Vault> {
         let mut env = self.host().env;
+        env.extend(self.kept_back.clone().into_iter().filter(|_| self.trusted));
         env.extend(self.extra_env()?);
         let access = Access {
             home: dirs::home_dir().context("cannot find the home folder: set HOME")?,
@@ -227,76 +239,5 @@ impl Project {
         }
         self.flags.release = Some(version);
         Ok(())
-    }
-
-    /// So that no recipe passes a real key on by itself. `-e` still can.
-    fn forget_login_variables(&mut self) -> Result<()> {
-        let vault = self.vault()?;
-        let is_given = |name: &String| self.flags.env.iter().any(|(given, _)| given == name);
-        self.env.retain(|name, _| !vault.is_login_variable(name) || is_given(name));
-        Ok(())
-    }
-
-    fn hands_over_logins(&self, plan: &Plan) -> Result<bool> {
-        if !self.trusted || self.flags.mock {
-            return Ok(false);
-        }
-        let vault = self.vault()?;
-        let is_set = |name: &String| vault.is_login_variable(name) && self.env.contains_key(name);
-        Ok(plan.jobs.iter().any(|job| {
-            job.reads_env.iter().any(is_set)
-                || job
-                    .containers()
-                    .any(|container| !container.auth.is_empty() || container.env.keys().any(is_set))
-        }))
-    }
-
-    /// An image keeps its build arguments, and so do the builder's cache and log.
-    fn keep_secrets_out_of_images(&self, plan: &Plan) -> Result<()> {
-        let masker = Masker::new(self.vault()?.secrets_in_variables());
-        for (name, image) in &plan.images {
-            if let Image::Build(build) = image
-                && let Some((arg, _)) = build.args.iter().find(|(_, value)| masker.mask_str(value) != **value)
-            {
-                bail!(
-                    Refusal::new(format!("images/{name}: the build argument {arg} holds a login's secret"))
-                        .hint("give the login to a job with `auth` instead; an image would keep it")
-                );
-            }
-        }
-        Ok(())
-    }
-
-    /// The code under test can read the logins that it is given.
-    fn require_consent(&self) -> Result<()> {
-        match &self.flags.git_ref {
-            Some(commit) if !self.flags.trust_ref && !git::on_local_branch(&self.checkout, commit)? => bail!(
-                Refusal::new(format!(
-                    "no local branch contains {commit}, and its code could read your logins"
-                ))
-                .hint("add --mock, or --trust-ref once you have read it")
-            ),
-            _ => Ok(()),
-        }
-    }
-
-    fn mention_withheld_variables(&self, plan: &Plan) {
-        let is_read = |name: &&String| {
-            plan.jobs.iter().flat_map(|job| &job.reads_env).any(|read| {
-                read == *name
-                    || (read.contains('*')
-                        && globset::Glob::new(read).is_ok_and(|glob| glob.compile_matcher().is_match(name)))
-            })
-        };
-        let given = |name: &String| self.flags.env.iter().any(|(given, _)| given == name);
-        let withheld: Vec<_> =
-            self.env.keys().filter(is_read).filter(|name| !given(name)).map(String::as_str).collect();
-        if !withheld.is_empty() {
-            console::say(format!(
-                "{} is not trusted, so it does not get {}; read it, then run `ocdock trust`",
-                self.source.path().unwrap_or(&self.checkout).display(),
-                withheld.join(", ")
-            ));
-        }
     }
 }

@@ -81,5 +81,5 @@ pub async fn rerun(flags: &Flags, args: Vec<String>) -> Result<u8> {
 }
 
 fn options_path(state: &State, run: &RunInfo) -> Result<PathBuf> {
-    Ok(state.folder("rerun")?.join(Digest::new("checkout").add(&run.checkout).finish()))
+    Ok(state.folder("rerun")?.join(Digest::of_path("checkout", run.checkout.as_ref())))
 }

@@ -114,7 +114,7 @@ impl Session {
         let is_ref = flags.git_ref.is_some();
         let sources = Sources {
             // A stranger's commit is let in by `--mock`, and must not come back without it.
-            realm: realm(&[is_ref, is_ref && flags.mock]),
+            build_realm: realm(&[is_ref, is_ref && flags.mock]),
             images: plan.images.clone(),
             pack: project.pack.files.clone(),
             pack_id: project.source.path().map(|path| path.display().to_string()).unwrap_or_default(),
@@ -145,7 +145,7 @@ impl Session {
             pack: project.pack.files.clone(),
             folder,
             scope: scope.finish(),
-            realm: realm(&[is_ref, flags.mock, project.trusted]),
+            cache_realm: realm(&[is_ref, flags.mock, project.trusted]),
             follows_a_death,
             mock: flags.mock,
             verbose: flags.verbose,

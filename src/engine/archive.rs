@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Read, Write};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bollard::query_parameters::{DownloadFromContainerOptions, UploadToContainerOptions};
 use bytes::Bytes;
 use futures::channel::mpsc;
@@ -34,11 +34,16 @@ impl Container {
         path: &str,
         read: impl FnOnce(&mut dyn Read) -> Result<T> + Send + 'static,
     ) -> Result<Option<T>> {
+        if self.engine.facts().is_podman {
+            // Podman unmounts a container a moment after it has stopped, even in the middle of a copy.
+            self.settled_state().await?;
+        }
         let options = DownloadFromContainerOptions { path: path.to_owned() };
         let mut chunks = self.engine.docker().download_from_container(&self.id, Some(options)).boxed();
         let first = chunks.try_next().await.found(&format!("copy {path} out of a container"))?;
         let Some(first) = first else { return Ok(None) };
-        let chunks = stream::iter(first.map(Ok)).chain(chunks.map_err(io::Error::other));
+        let first = first.with_context(|| format!("cannot copy {path} out of a container: nothing came"))?;
+        let chunks = stream::iter([Ok(first)]).chain(chunks.map_err(io::Error::other));
         let mut reader = SyncIoBridge::new(StreamReader::new(chunks));
         tokio::task::spawn_blocking(move || read(&mut reader)).await?.map(Some)
     }

@@ -5,14 +5,16 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use bollard::Docker;
 use bollard::models::{BuildInfo, BuildInfoAux};
 use bollard::query_parameters::{BuildImageOptions, BuilderVersion};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::archive::{first_cause, produce};
 use super::connect::pin_version;
 use super::file_sync::{BuildFiles, DOCKERFILE};
 use super::session::Session;
-use super::{Doing, Engine, Labels, follow, registry};
+use super::{Doing, Engine, Labels, follow, hijack, registry};
 use crate::digest::random_hex;
 
 #[derive(Clone)]
@@ -48,7 +50,8 @@ impl Engine {
         let mut announced = HashSet::new();
         let narrate = |step| narrate(step, &mut announced, &mut output);
         let docker = self.patient_docker();
-        if !(self.facts().buildkit && Session::is_possible(self.endpoint())) {
+        if !(self.facts().buildkit && hijack::is_possible(self.endpoint())) {
+            let docker = if self.facts().is_podman { self.excluding(&spec) } else { docker };
             let (context, writer) = produce(write_context);
             let steps = docker.build_image(options, Some(logins), Some(bollard::body_try_stream(context)));
             return first_cause(writer, follow(steps, narrate).await.doing("build")).await;
@@ -65,6 +68,15 @@ impl Engine {
         let docker = pin_version(docker, self.facts().api.clone(), as_buildkit);
         let steps = docker.build_image(options, Some(logins), Some(bollard::body_full(Default::default())));
         follow(steps, narrate).await.doing("build")
+    }
+
+    /// Podman filters a context once more by its own reading of the ignore files, unless it is given a list.
+    fn excluding(&self, spec: &BuildSpec) -> Docker {
+        // No staged name starts with `.wh.`, so that list leaves nothing out.
+        let pattern = if spec.dockerfile_is_ignored { spec.dockerfile.as_str() } else { ".wh." };
+        let list = serde_json::json!([pattern]).to_string();
+        let query = format!("&excludes={}", utf8_percent_encode(&list, NON_ALPHANUMERIC));
+        pin_version(self.patient_docker(), self.facts().api.clone(), move |path| format!("{path}{query}"))
     }
 
     fn build_options(&self, spec: BuildSpec) -> BuildImageOptions {

@@ -9,8 +9,7 @@ use bollard::errors::Error as ApiError;
 use bollard::models::{SystemInfo, SystemVersion};
 use bollard::{API_DEFAULT_VERSION, Docker};
 
-use super::session::Session;
-use super::{Connection, Endpoint, Engine, Identity, Unreachable, cause_of, ssh};
+use super::{Connection, Endpoint, Engine, Identity, Unreachable, cause_of, hijack, ssh};
 
 type ApiVersion = (usize, usize);
 
@@ -30,8 +29,7 @@ pub struct Facts {
     pub cpus: usize,
     pub memory: u64,
     pub buildkit: bool,
-    /// An empty volume gets the image's files when its container starts, not when that is created.
-    pub fills_volumes_on_start: bool,
+    pub is_podman: bool,
     /// A rootless engine may have no way to, and then ignores a limit without a word.
     pub limits_memory: bool,
     /// A bind mount of a private folder of the host may work.
@@ -109,7 +107,11 @@ fn spelled((major, minor): ApiVersion) -> String {
 
 /// bollard 0.21 leaves the version out of its paths, which means "your newest" to an engine.
 /// `edit` has its say on each path and query.
-pub(super) fn pin_version(docker: Docker, api: String, edit: fn(&str) -> String) -> Docker {
+pub(super) fn pin_version(
+    docker: Docker,
+    api: String,
+    edit: impl Fn(&str) -> String + Send + Sync + 'static,
+) -> Docker {
     docker.with_request_modifier(move |mut request| {
         let uri = request.uri();
         if let (Some(scheme), Some(authority), Some(path)) =
@@ -139,8 +141,8 @@ fn facts(endpoint: &Endpoint, api: ApiVersion, version: SystemVersion, info: Sys
         cpus: info.ncpu.unwrap_or(1).max(1) as usize,
         memory: info.mem_total.unwrap_or(0).max(0) as u64,
         // That store's BuildKit takes a context only from a session.
-        buildkit: !podman && (Session::is_possible(endpoint) || !containerd_store),
-        fills_volumes_on_start: podman,
+        buildkit: !podman && (hijack::is_possible(endpoint) || !containerd_store),
+        is_podman: podman,
         limits_memory: info.memory_limit != Some(false),
         // Elsewhere than on Linux the engine is in a VM, which may show its own folder instead of ours.
         may_bind_host: endpoint.is_local() && cfg!(target_os = "linux") && !confined,

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use futures::stream::{BoxStream, Stream, StreamExt};
 use tokio::io::AsyncWrite;
 
-use super::{Doing, Engine, Labels, Network, past_unknown_states, status_of};
+use super::{Doing, Engine, Labels, Network, PendingRemoval, past_unknown_states, status_of};
 
 #[derive(Clone, Default)]
 pub struct ContainerSpec {
@@ -64,7 +64,8 @@ pub struct Container {
     pub warnings: Vec<String>,
     /// A network can go only after its containers.
     network: Attachment,
-    removed_on_drop: bool,
+    /// Present if dropping it removes it.
+    removal: Option<PendingRemoval>,
 }
 
 /// A process's input and output.
@@ -106,7 +107,8 @@ impl Engine {
             if spec.memory.is_some() && !engine.facts().limits_memory {
                 warnings.push("it cannot limit memory, so `memory` has no effect".to_owned());
             }
-            Ok(Container { engine, id, warnings, network: spec.network, removed_on_drop: true })
+            let removal = Some(engine.expect_removal());
+            Ok(Container { engine, id, warnings, network: spec.network, removal })
         })
         .await
     }
@@ -121,7 +123,7 @@ impl Engine {
     /// A handle on a container that another run made. Dropping it removes nothing.
     pub fn existing(&self, id: &str) -> Container {
         let (engine, id) = (self.clone(), id.to_owned());
-        Container { engine, id, warnings: Vec::new(), network: Attachment::None, removed_on_drop: false }
+        Container { engine, id, warnings: Vec::new(), network: Attachment::None, removal: None }
     }
 
     pub async fn remove_container(&self, id: &str) -> Result<()> {
@@ -180,8 +182,7 @@ impl Container {
 
     /// Whether the kernel killed one of its processes for want of memory; known once it has stopped.
     pub async fn ran_out_of_memory(&self) -> Result<bool> {
-        let details = past_unknown_states(|| self.engine.docker().inspect_container(&self.id, None)).await;
-        match details.found("inspect a container")?.and_then(|details| details.state) {
+        match self.settled_state().await? {
             Some(state) if state.dead != Some(true) && !is_being_removed(&state) => {
                 Ok(state.oom_killed == Some(true))
             }
@@ -189,15 +190,20 @@ impl Container {
         }
     }
 
+    pub(super) async fn settled_state(&self) -> Result<Option<models::ContainerState>> {
+        let details = past_unknown_states(|| self.engine.docker().inspect_container(&self.id, None)).await;
+        Ok(details.found("inspect a container")?.and_then(|details| details.state))
+    }
+
     /// Leaves it on the engine for a later sweep.
     pub fn keep(&mut self) {
-        self.removed_on_drop = false;
+        self.removal = None;
     }
 }
 
 impl Drop for Container {
     fn drop(&mut self) {
-        if self.removed_on_drop {
+        if self.removal.is_some() {
             let (engine, id) = (self.engine.clone(), std::mem::take(&mut self.id));
             let network = std::mem::take(&mut self.network);
             self.engine.remove_later(async move {

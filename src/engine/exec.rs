@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
+use bollard::container::LogOutput;
 use bollard::exec::{StartExecOptions, StartExecResults};
 use bollard::models::ExecConfig;
 use bollard::query_parameters::ResizeExecOptions;
+use futures::TryStreamExt;
+use tokio_util::io::ReaderStream;
 
-use super::{Container, Doing, Engine, Stdio};
+use super::{Container, Doing, Engine, Stdio, hijack};
 
 pub struct Exec {
     engine: Engine,
@@ -29,21 +32,40 @@ impl Container {
             ..Default::default()
         };
         let id = docker.create_exec(&self.id, config).await.doing("run a command in a container")?.id;
-        // Here `tty` only turns the output's frames off, and without them bollard mistakes a NUL for one.
-        let options = StartExecOptions { detach: false, tty: false, output_capacity: None };
-        let started = docker.start_exec(&id, Some(options)).await.doing("run a command in a container")?;
-        let StartExecResults::Attached { input, output } = started else {
-            bail!("the engine ran a command without attaching to it");
-        };
         let exec = Exec { engine: self.engine.clone(), id };
+        let is_unframed = terminal.is_some() && self.engine.facts().is_podman;
+        let stdio = match is_unframed && hijack::is_possible(self.engine.endpoint()) {
+            true => exec.start_unframed().await?,
+            false => exec.start().await?,
+        };
         if let Some(size) = terminal {
             exec.resize(size).await;
         }
-        Ok((exec, Stdio::new(input, output)))
+        Ok((exec, stdio))
     }
 }
 
 impl Exec {
+    async fn start(&self) -> Result<Stdio> {
+        // Here `tty` only turns the output's frames off, and without them bollard mistakes a NUL for one.
+        let options = StartExecOptions { detach: false, tty: false, output_capacity: None };
+        let started = self.engine.docker().start_exec(&self.id, Some(options)).await;
+        match started.doing("run a command in a container")? {
+            StartExecResults::Attached { input, output } => Ok(Stdio::new(input, output)),
+            StartExecResults::Detached => bail!("the engine ran a command without attaching to it"),
+        }
+    }
+
+    /// Podman never frames a terminal's output.
+    async fn start_unframed(&self) -> Result<Stdio> {
+        let path = format!("/v{}/exec/{}/start", self.engine.facts().api, self.id);
+        let headers = "Upgrade: tcp\r\nContent-Type: application/json\r\n";
+        let started = hijack::post(self.engine.endpoint(), &path, headers, r#"{"Tty":true}"#).await;
+        let (output, input) = started.context("cannot run a command in a container")?.into_split();
+        let output = ReaderStream::new(output).map_ok(|message| LogOutput::Console { message });
+        Ok(Stdio::new(Box::pin(input), output.err_into()))
+    }
+
     pub async fn resize(&self, (columns, rows): (u16, u16)) {
         let options = ResizeExecOptions { w: columns.into(), h: rows.into() };
         // It fails only when the process has already ended.

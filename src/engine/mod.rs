@@ -7,6 +7,7 @@ mod container;
 mod endpoint;
 mod exec;
 mod file_sync;
+mod hijack;
 mod images;
 mod leftovers;
 mod network;
@@ -27,6 +28,7 @@ use bollard::errors::Error as ApiError;
 use bollard::query_parameters::EventsOptions;
 use futures::{Stream, StreamExt, TryStreamExt};
 use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken as PendingRemoval;
 
 pub use build::BuildSpec;
 pub use connect::Facts;
@@ -133,7 +135,7 @@ impl Engine {
         }
     }
 
-    /// Waits until all that was dropped is removed, and says what could not be.
+    /// Waits until every container and network is dropped and removed, and says what could not be.
     pub async fn settle(&self) -> Vec<String> {
         self.0.chores.close();
         self.0.chores.wait().await;
@@ -173,6 +175,11 @@ impl Engine {
         creation: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
         self.0.chores.spawn(creation).await?
+    }
+
+    /// A cancelled task drops its handles a moment later, and `settle` has to wait for those too.
+    fn expect_removal(&self) -> PendingRemoval {
+        self.0.chores.token()
     }
 
     fn remove_later(&self, removal: impl Future<Output = Result<()>> + Send + 'static) {

@@ -7,11 +7,12 @@ use anyhow::Result;
 use bollard::errors::Error as ApiError;
 use bollard::models::NetworkCreateRequest;
 
-use super::{Doing, Engine};
+use super::{Doing, Engine, PendingRemoval};
 
 pub struct Network {
     engine: Engine,
     pub(super) name: String,
+    _removal: PendingRemoval,
 }
 
 impl Engine {
@@ -27,7 +28,9 @@ impl Engine {
             };
             match engine.docker().create_network(request).await {
                 Err(error) if is_out_of_addresses(&error) => Ok(None),
-                result => result.doing("create a network").map(|_| Some(Arc::new(Network { engine, name }))),
+                result => result
+                    .doing("create a network")
+                    .map(|_| Some(Arc::new(Network { _removal: engine.expect_removal(), engine, name }))),
             }
         })
         .await

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bollard::auth::DockerCredentials;
 use bollard::health::health_check_response::ServingStatus;
 use bollard::health::health_server::{Health, HealthServer};
@@ -15,13 +15,12 @@ use bollard::moby::filesync::v1::auth_server::{Auth, AuthServer};
 use bollard::moby::filesync::v1::file_sync_server::FileSyncServer;
 use bollard::{health, moby::filesync::v1 as auth};
 use futures::stream::{self, BoxStream, StreamExt};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::{Request, Response, Status};
 
 use super::file_sync::BuildFiles;
-use super::{Endpoint, ssh};
+use super::{Endpoint, hijack};
 use crate::digest::random_hex;
 
 /// Ends when dropped.
@@ -36,18 +35,13 @@ struct Services {
 }
 
 impl Session {
-    /// It takes a connection of its own, and only bollard can make one over TCP.
-    pub fn is_possible(endpoint: &Endpoint) -> bool {
-        !endpoint.host.starts_with("tcp://")
-    }
-
     pub async fn open(
         endpoint: &Endpoint,
         files: BuildFiles,
         logins: HashMap<String, DockerCredentials>,
     ) -> Result<Self> {
         let id = random_hex(16);
-        let connection = hand_over(&endpoint.host, &id).await.context("cannot open a build session")?;
+        let connection = hand_over(endpoint, &id).await.context("cannot open a build session")?;
         let services = Arc::new(Services { logins });
         let ended = CancellationToken::new();
         let connections = stream::iter([io::Result::Ok(connection)]).chain(stream::pending());
@@ -63,30 +57,16 @@ impl Session {
 }
 
 /// A connection to the engine on which the engine is the client.
-async fn hand_over(host: &str, id: &str) -> Result<UnixStream> {
-    let mut connection = match host.strip_prefix("unix://") {
-        Some(socket) => UnixStream::connect(socket).await?,
-        None => ssh::dial(host).await?,
-    };
+async fn hand_over(endpoint: &Endpoint, id: &str) -> Result<UnixStream> {
     // Sessions with one shared key share their files, of which BuildKit compares only sizes and times.
-    let request = format!(
-        "POST /session HTTP/1.1\r\nHost: docker\r\nContent-Length: 0\r\n\
-         Connection: Upgrade\r\nUpgrade: h2c\r\n\
+    let headers = format!(
+        "Upgrade: h2c\r\n\
          X-Docker-Expose-Session-Uuid: {id}\r\n\
          X-Docker-Expose-Session-Sharedkey: {id}\r\n\
          X-Docker-Expose-Session-Grpc-Method: /moby.filesync.v1.FileSync/DiffCopy\r\n\
-         X-Docker-Expose-Session-Grpc-Method: /moby.filesync.v1.Auth/Credentials\r\n\r\n"
+         X-Docker-Expose-Session-Grpc-Method: /moby.filesync.v1.Auth/Credentials\r\n"
     );
-    connection.write_all(request.as_bytes()).await?;
-    // Byte by byte, as what follows the head is already gRPC.
-    let mut head = Vec::new();
-    while !head.ends_with(b"\r\n\r\n") {
-        head.push(connection.read_u8().await?);
-    }
-    let head = String::from_utf8_lossy(&head);
-    let status = head.lines().next().unwrap_or_default();
-    ensure!(status.split(' ').nth(1) == Some("101"), "the engine answers {status}");
-    Ok(connection)
+    hijack::post(endpoint, "/session", &headers, "").await
 }
 
 type Answer<T> = Result<Response<T>, Status>;

@@ -12,7 +12,7 @@ use bollard::errors::Error as ApiError;
 use bollard::{API_DEFAULT_VERSION, Docker};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::process::Command;
 use tokio::sync::Semaphore;
@@ -69,9 +69,5 @@ pub async fn dial(host: &str) -> io::Result<UnixStream> {
 /// Returns once the engine has answered, and so the login is over.
 async fn ping(stream: &mut UnixStream) -> io::Result<()> {
     stream.write_all(b"HEAD /_ping HTTP/1.1\r\nHost: docker\r\n\r\n").await?;
-    let mut answer = Vec::new();
-    while !answer.ends_with(b"\r\n\r\n") {
-        answer.push(stream.read_u8().await?);
-    }
-    Ok(())
+    super::hijack::read_status(stream).await.map(drop)
 }

@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::Images;
 use crate::digest::Digest;
-use crate::engine::{Container, ImageDetails, Owner};
+use crate::engine::{Container, ContainerSpec, ImageDetails, Owner};
 
 const GIVEN_HOME: &str = "/home/ocdock";
 
@@ -35,34 +35,57 @@ impl Images {
             {
                 return Ok(account);
             }
-            let account =
-                look_up(&self.engine.create_scratch(&image.id, Vec::new()).await?, image, user).await?;
+            let account = self.look_up(image, user).await?;
             // If this fails, the next run looks it up again.
             let _ = fs::write(&remembered, serde_json::to_vec(&account)?);
             Ok(account)
         };
         self.accounts.get(key, recall_or_look_up).await
     }
-}
 
-async fn look_up(files: &Container, image: &ImageDetails, user: &str) -> Result<Account> {
-    let read = async |path| {
-        anyhow::Ok(String::from_utf8_lossy(&files.read_file(path).await?.unwrap_or_default()).into_owned())
-    };
-    let groups = if user.contains(':') { read("/etc/group").await? } else { String::new() };
-    let (owner, listed_home) = resolve(user, &read("/etc/passwd").await?, &groups)?;
-    for home in image.home.clone().into_iter().chain(listed_home).filter(|home| home != "/") {
-        let through_any_link = format!("{home}/.");
-        let owner_of_home = files.download(&through_any_link, |archive| {
-            let mut archive = tar::Archive::new(archive);
-            Ok(archive.entries()?.next().context("an empty archive")??.header().uid()?)
-        });
-        // Such as /dev/null, which is no folder.
-        if owner_of_home.await.ok().flatten() == Some(owner.uid.into()) {
-            return Ok(Account { owner, home, needs_home: false });
+    async fn look_up(&self, image: &ImageDetails, user: &str) -> Result<Account> {
+        let files = self.engine.create_scratch(&image.id, Vec::new()).await?;
+        let read = async |path| {
+            anyhow::Ok(
+                String::from_utf8_lossy(&files.read_file(path).await?.unwrap_or_default()).into_owned(),
+            )
+        };
+        let groups = if user.contains(':') { read("/etc/group").await? } else { String::new() };
+        let (owner, listed_home) = resolve(user, &read("/etc/passwd").await?, &groups)?;
+        for home in image.home.clone().into_iter().chain(listed_home).filter(|home| home != "/") {
+            let is_theirs = match self.engine.facts().is_podman {
+                true => self.is_told_to_own(image, user, &home).await?,
+                false => owner_of_folder(&files, &home).await == Some(owner.uid.into()),
+            };
+            if is_theirs {
+                return Ok(Account { owner, home, needs_home: false });
+            }
+        }
+        Ok(Account { owner, home: GIVEN_HOME.to_owned(), needs_home: true })
+    }
+
+    /// Podman's archives do not name a file's real owner, so a shell in the image is asked.
+    async fn is_told_to_own(&self, image: &ImageDetails, user: &str, folder: &str) -> Result<bool> {
+        let command = ["sh", "-c", r#"[ -d "$0" ] && [ -O "$0" ]"#, folder].map(str::to_owned).to_vec();
+        let (purpose, image, user) = ("home".to_owned(), image.id.clone(), Some(user.to_owned()));
+        let spec = ContainerSpec { purpose, image, user, command, ..Default::default() };
+        let container = self.engine.create(spec).await?;
+        let _stdio = container.start().await?;
+        match container.wait().await? {
+            code @ 0..=1 => Ok(code == 0),
+            code => bail!("cannot tell who owns {folder}: `sh` ended with exit {code}"),
         }
     }
-    Ok(Account { owner, home: GIVEN_HOME.to_owned(), needs_home: true })
+}
+
+/// `None` for what is no folder, such as /dev/null.
+async fn owner_of_folder(files: &Container, folder: &str) -> Option<u64> {
+    let through_any_link = format!("{folder}/.");
+    let owner = files.download(&through_any_link, |archive| {
+        let mut archive = tar::Archive::new(archive);
+        Ok(archive.entries()?.next().context("an empty archive")??.header().uid()?)
+    });
+    owner.await.ok().flatten()
 }
 
 /// As the engine does it: a number needs no entry, and then has group 0.

@@ -159,7 +159,7 @@ impl Images {
 
     fn realm(&self, build: &Build) -> String {
         match build.context {
-            BuildSource::Checkout(_) => self.sources.realm.clone(),
+            BuildSource::Checkout(_) => self.sources.build_realm.clone(),
             BuildSource::Pack(_) => "pack".to_owned(),
         }
     }

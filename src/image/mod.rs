@@ -51,9 +51,9 @@ pub struct Sources {
     /// Tells this pack's images from another's of the same name.
     pub pack_id: String,
     /// `--no-build` takes only what was built from a checkout of this realm.
-    pub realm: String,
+    pub build_realm: String,
     pub snapshot: LazySnapshot,
-    /// What a build from the checkout is from, such as `1a2b3c4, with changes`.
+    /// What a build from the checkout is from, such as `1a2b3c4+changes`.
     pub commit: Option<String>,
     pub release: Option<String>,
     pub policy: Policy,

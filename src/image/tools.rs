@@ -39,7 +39,8 @@ impl Images {
         let source = MountSource::VolumeFilledFromImage(volume.clone());
         let mount = Mount { source, target: folder.to_owned(), read_only: false };
         let filler = self.engine.create_scratch(image_id, vec![mount]).await?;
-        if self.engine.facts().fills_volumes_on_start {
+        // Docker has filled the volume by now. Podman does so when the container starts.
+        if self.engine.facts().is_podman {
             filler.start().await?;
         }
         self.engine.create_volume(&receipt, labels).await?;

@@ -152,7 +152,7 @@ fn publish(
 }
 
 /// Writes data to stdout. A reader that has gone away is no error.
-pub fn print(text: &str) -> Result<()> {
+fn print(text: &str) -> Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(error).context("cannot write to stdout")

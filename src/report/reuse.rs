@@ -10,11 +10,11 @@ use super::{JUNIT, PAGE, SUMMARY, merge};
 use crate::event::Event;
 use crate::log;
 
-/// If the new run gets no further, nothing must pass for its results. Only files that the old journal names
-/// are removed, as the folder may hold others.
+/// If the new run gets no further, nothing must pass for its results. Only the reports, and the files that
+/// the old journal names, are removed, as the folder may hold others.
 pub fn clear(folder: &Path) -> Result<()> {
-    let Ok(mut records) = journal::read(folder) else { return Ok(()) };
-    let _emptied = Journal::create(folder)?;
+    let mut records = journal::read(folder).unwrap_or_default();
+    let _emptied = folder.join(journal::FILE).exists().then(|| Journal::create(folder)).transpose()?;
     let mut files = [SUMMARY, JUNIT, PAGE].map(str::to_owned).to_vec();
     for record in &mut records {
         if let Event::JobStarted { id, .. } = &record.event {

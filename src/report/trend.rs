@@ -94,7 +94,7 @@ impl<'a> Kind<'a> {
             platform: &run.platform,
             mock: run.mock,
             release: run.subject.release.is_some(),
-            git_ref: run.flags.iter().any(|flag| flag == "--ref" || flag.starts_with("--ref=")),
+            git_ref: run.values_of("--ref").next().is_some(),
             args: &run.args,
         }
     }

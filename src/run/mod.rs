@@ -52,7 +52,7 @@ pub struct Workshop {
     /// Locks of one name are shared among the runs of one scope: a checkout.
     pub scope: String,
     /// Caches are shared only within a part of it, so that code kept from logins cannot prepare a trap.
-    pub realm: String,
+    pub cache_realm: String,
     /// A killed run was swept at the start, and the engine may not have finished its last requests by then.
     pub follows_a_death: bool,
     pub mock: bool,

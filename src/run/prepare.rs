@@ -76,7 +76,7 @@ async fn prepare_container(
     let mut caches = Vec::new();
     for (name, path) in &container.cache {
         let key = Digest::new("cache 1")
-            .add(&workshop.realm)
+            .add(&workshop.cache_realm)
             .add(name)
             .add(account.owner.uid.to_le_bytes())
             .finish();

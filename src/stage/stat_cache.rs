@@ -22,7 +22,7 @@ pub struct StatCache {
 impl StatCache {
     /// `now` must be from before the files' stamps were read.
     pub fn new(folder: &Path, root: &Path, now: SystemTime) -> Self {
-        let name = Digest::new("stat cache").add(root.as_os_str().as_encoded_bytes()).finish();
+        let name = Digest::of_path("stat cache", root);
         let since_1970 = now.duration_since(SystemTime::UNIX_EPOCH + SETTLING_TIME).unwrap_or_default();
         Self { path: folder.join(name).with_extension("stat"), settled_before: since_1970.as_nanos() as i64 }
     }

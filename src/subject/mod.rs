@@ -57,7 +57,7 @@ pub fn describe(root: &Path) -> Result<Subject> {
 /// The same, for files that have just been hashed to `digest`. If those were the clean commit last time,
 /// git need not look at each of them again.
 pub fn describe_scanned(root: &Path, digest: &str, cache: &Path) -> Result<Subject> {
-    let record = cache.join(Digest::new("clean 1").add(root.as_os_str().as_encoded_bytes()).finish());
+    let record = cache.join(Digest::of_path("clean 1", root));
     if let Some((clean, commit)) = fs::read_to_string(&record).unwrap_or_default().split_once(' ')
         && clean == digest
         && git::resolve_ref(root, "HEAD").is_ok_and(|head| head == commit)

@@ -87,7 +87,7 @@ fn generated_dockerignores_keep_what_the_docker_client_keeps() {
     let run = project.run("all").exits(0);
     for (name, dockerignore) in cases {
         let tag = format!("ocdock-test/context:{}-{name}", run.id());
-        docker(&format!("build --quiet --tag {tag} {}", project.checkout.join(&name).display()));
+        docker(&format!("build --quiet --no-cache --tag {tag} {}", project.checkout.join(&name).display()));
         let theirs = docker(&format!("run --rm --network none {tag} sh -c '{LIST}'"));
         docker(&format!("rmi {tag}"));
         assert_eq!(run.log(&name).trim_end(), theirs, "with this .dockerignore:\n{dockerignore}");

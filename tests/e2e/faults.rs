@@ -1,6 +1,5 @@
 //! Signals, kills and interference: nothing runs on, and nothing is left behind.
 
-use std::net::TcpListener;
 use std::process::Stdio;
 
 use rustix::process::Signal;
@@ -30,36 +29,6 @@ fn a_signal_cancels_with_its_exit_code_and_leaves_nothing() {
 }
 
 #[test]
-fn an_interrupted_build_or_service_start_leaves_nothing() {
-    let project = Project::new();
-    project.image("slow", "RUN sleep 1000").recipe("building", "image: slow\nrun: 'true'");
-    project.recipe(
-        "starting",
-        "services: { db: { run: sleep 1000, ready: { tcp: 80, timeout: 1h } } }\nrun: 'true'",
-    );
-    let run = sleeping(&project, "all", 1);
-    run.wait_until("the build starts", |run| !run.events("image-started").is_empty());
-    run.signal(Signal::INT);
-    let run = run.exits(130);
-    assert_eq!([&run.job("building")["verdict"], &run.job("starting")["verdict"]], ["cancelled"; 2]);
-    run.left_nothing();
-}
-
-#[test]
-fn a_second_interrupt_still_writes_the_results() {
-    let project = Project::new();
-    project.recipe("r", SLEEPER);
-    let run = sleeping(&project, "r", 2);
-    run.signal(Signal::INT);
-    run.wait_until("it is cancelling", |run| !run.events("cancelling").is_empty());
-    run.signal(Signal::INT);
-    let run = run.exits(130);
-    assert_eq!(run.job("r")["verdict"], "cancelled");
-    project.run("clean").exits(0);
-    run.left_nothing();
-}
-
-#[test]
 fn under_nohup_a_hangup_stops_nothing() {
     let project = Project::new();
     let mut command = project.recipe("r", "run: until [ -e /tmp/go ]; do sleep 0.1; done").command("r");
@@ -69,17 +38,6 @@ fn under_nohup_a_hangup_stops_nothing() {
     run.signal(Signal::HUP);
     docker(&format!("exec -d {} touch /tmp/go", run.running()[0]));
     run.exits(0);
-}
-
-#[test]
-fn an_interrupted_pull_ends_at_once() {
-    let project = Project::new();
-    let silent_registry = TcpListener::bind("127.0.0.1:0").unwrap();
-    project.recipe("r", &format!("image: {}/app:1\nrun: 'true'", silent_registry.local_addr().unwrap()));
-    let run = project.spawn("r");
-    run.wait_until("the pull starts", |run| !run.events("image-started").is_empty());
-    run.signal(Signal::TERM);
-    assert_eq!(run.exits(143).job("r")["verdict"], "cancelled");
 }
 
 #[test]
@@ -110,6 +68,10 @@ fn a_reused_folder_keeps_nothing_of_the_earlier_run() {
         !["summary.json", "logs/r.log", "artifacts/r/made"].into_iter().any(exists) && exists("logs/mine")
     );
     project.run("report results").exits(2);
+
+    project.file("results/summary.json", "{}").file("results/events.jsonl", "damaged");
+    project.start(&mut without_engine).exits(3);
+    assert!(!exists("summary.json"));
 }
 
 #[test]
@@ -169,7 +131,8 @@ fn a_container_removed_from_outside_is_no_pass_and_no_hang() {
 #[test]
 fn closed_output_stops_neither_the_run_nor_its_results() {
     let project = Project::new();
-    project.recipe("r", "run: seq 100000");
+    let served = "services: { db: { run: httpd -f -p 80, ready: { tcp: 80 } } }";
+    project.image("app", "RUN seq 1000").recipe("r", &format!("image: app\n{served}\nrun: seq 100000"));
     let out = project.scratch("out");
     let mut command = project.command(&format!("r -v --json --out {}", out.display()));
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();

@@ -205,7 +205,8 @@ fn a_profile_lends_only_the_variables_that_a_job_names() {
 fn mock_hands_over_nothing_real() {
     let project = logged_in(Project::new()).env("TOOL_KEY", KEY);
     project.recipe("paid", "auth: [tool]\nrun: test ! -e ~/.tool && test $TOOL_KEY = made-up-key-for-tool");
-    project.run("paid --mock").exits(0);
+    let run = project.run(&format!("paid --mock -- {KEY}")).exits(0);
+    assert_eq!(run.events("run-started")[0]["args"][0], "***");
 }
 
 #[test]

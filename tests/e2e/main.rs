@@ -13,6 +13,7 @@ mod logins_refresh;
 mod logins_trust;
 mod outage;
 mod packs;
+mod phases;
 mod registry;
 mod remote;
 mod reports;

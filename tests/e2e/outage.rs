@@ -1,5 +1,11 @@
 //! An engine in trouble: stopped, restarted, out of disk, out of networks.
 
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::mpsc;
+use std::thread;
+
 use crate::harness::Project;
 use crate::remote::Remote;
 
@@ -22,6 +28,44 @@ fn a_stopped_engine_is_exit_3_and_its_restart_is_swept() {
 
     project.run("quick").exits(0);
     assert_eq!(remote.docker("ps -aq") + &remote.docker("network ls -q --filter label=ocdock.run"), "");
+}
+
+/// Relays each connection to `engine`, and hands over those on which events are asked for.
+fn relay(listener: UnixListener, engine: String) -> mpsc::Receiver<UnixStream> {
+    let (event_streams, received) = mpsc::channel();
+    thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let mut server = UnixStream::connect(engine.trim_start_matches("unix://")).unwrap();
+            let (mut answers, mut back) = (server.try_clone().unwrap(), client.try_clone().unwrap());
+            thread::spawn(move || (io::copy(&mut answers, &mut back), back.shutdown(Shutdown::Write)));
+            let event_streams = event_streams.clone();
+            thread::spawn(move || {
+                let mut buffer = [0; 8192];
+                while let Ok(length @ 1..) = client.read(&mut buffer) {
+                    if String::from_utf8_lossy(&buffer[..length]).contains("/events?") {
+                        let _ = event_streams.send(client.try_clone().unwrap());
+                    }
+                    let _ = server.write_all(&buffer[..length]);
+                }
+                server.shutdown(Shutdown::Write)
+            });
+        }
+    });
+    received
+}
+
+/// As under systemd, which holds the socket: no request fails, and only open streams end.
+#[test]
+fn a_restart_that_no_ping_notices_is_exit_3_too() {
+    let (remote, project) = (Remote::start(), Project::new());
+    let socket = project.scratch("relay.sock");
+    let event_streams = relay(UnixListener::bind(&socket).unwrap(), remote.socket.clone());
+    let mut command = project.recipe("long", "run: sleep 1000").command("long");
+    let run = project.start(command.env("DOCKER_HOST", format!("unix://{}", socket.display())));
+    run.wait_until("the job runs", |_| !remote.docker("ps -q").is_empty());
+    let events = event_streams.recv_timeout(std::time::Duration::from_secs(180)).unwrap();
+    events.shutdown(Shutdown::Both).unwrap();
+    assert_eq!(run.exits(3).job("long")["reason"], "the engine was lost");
 }
 
 #[test]

@@ -70,6 +70,7 @@ async fn replay(mut flags: Flags, path: &Path, args: Vec<String>) -> Result<u8> 
         source: PackSource::Repro(path),
         trusted,
         env: host_env(),
+        kept_back: Default::default(),
         changes,
     };
     let args = if args.is_empty() { repro.args } else { args };
