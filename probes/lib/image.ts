@@ -1,21 +1,29 @@
-// A nonce that travels only as pixels: a PNG of a random number, and the mock's way to read it.
+// A nonce that travels only as pixels: a PNG of a random number.
 import { randomInt } from "node:crypto";
-import { crc32, deflateSync, inflateSync } from "node:zlib";
+import { crc32, deflateSync } from "node:zlib";
 import type { Attachment } from "./agent.ts";
 
-// Each digit is seven rows of five dots, a row being the bits of one base-32 character.
-const DIGITS = [
-  "ehhhhhe",
-  "4c4444e",
-  "eh1248v",
-  "u11e11u",
-  "26aiv22",
-  "vgu11he",
-  "68guhhe",
-  "v124888",
-  "ehhehhe",
-  "ehhf12c",
-];
+// Seven rows of five dots, a row being the bits of one base-32 character. The letters are for the
+// mock, which also reads the images of a checkout's tests.
+export const GLYPHS: Record<string, string> = {
+  0: "ehhhhhe",
+  1: "4c4444e",
+  2: "eh1248v",
+  3: "u11e11u",
+  4: "26aiv22",
+  5: "vgu11he",
+  6: "68guhhe",
+  7: "v124888",
+  8: "ehhehhe",
+  9: "ehhf12c",
+  A: "ehhvhhh",
+  B: "uhhuhhu",
+  C: "ehggghe",
+  D: "uhhhhhu",
+  E: "vgguggv",
+  F: "vgguggg",
+  T: "v444444",
+};
 const CODE_LENGTH = 6;
 const DOT = 10;
 const MARGIN = 3;
@@ -31,9 +39,11 @@ export function codeImage(): { code: string; attachment: Attachment } {
   const pixels = Buffer.alloc(STRIDE * HEIGHT, 255);
   for (let y = 0; y < HEIGHT; y++) pixels[y * STRIDE] = 0;
   for (const [place, digit] of [...code].entries()) {
-    for (const { offset, inked } of dots(place, DIGITS[Number(digit)] ?? "")) {
-      for (let y = 0; inked && y < DOT; y++) {
-        pixels.fill(0, offset + y * STRIDE, offset + y * STRIDE + DOT);
+    for (let y = 0; y < 7 * DOT; y++) {
+      for (let column = 0; column < 5; column++) {
+        if (!inked(GLYPHS[digit] ?? "", column, Math.floor(y / DOT))) continue;
+        const offset = (MARGIN * DOT + y) * STRIDE + 1 + (MARGIN + place * PITCH + column) * DOT;
+        pixels.fill(0, offset, offset + DOT);
       }
     }
   }
@@ -48,26 +58,8 @@ export function codeImage(): { code: string; attachment: Attachment } {
   return { code, attachment: { mimeType: "image/png", fileName: "number.png", content } };
 }
 
-/** The number in an image made by `codeImage`; nothing for any other image. */
-export function readCode(png: Buffer): string | undefined {
-  const data = png.indexOf("IDAT");
-  if (data < 0 || png.readUInt32BE(16) !== WIDTH) return undefined;
-  const pixels = inflateSync(png.subarray(data + 4, data + 4 + png.readUInt32BE(data - 4)));
-  const digits = Array.from({ length: CODE_LENGTH }, (_, place) =>
-    DIGITS.findIndex((glyph) =>
-      dots(place, glyph).every(({ offset, inked }) => inked === (pixels[offset] === 0)),
-    ),
-  );
-  return digits.includes(-1) ? undefined : digits.join("");
-}
-
-function dots(place: number, glyph: string): { offset: number; inked: boolean }[] {
-  return [...glyph].flatMap((bits, row) =>
-    [16, 8, 4, 2, 1].map((bit, column) => ({
-      offset: (MARGIN + row) * DOT * STRIDE + 1 + (MARGIN + place * PITCH + column) * DOT,
-      inked: (Number.parseInt(bits, 32) & bit) !== 0,
-    })),
-  );
+export function inked(glyph: string, column: number, row: number): boolean {
+  return (Number.parseInt(glyph.charAt(row), 32) & (16 >> column)) !== 0;
 }
 
 function chunk(type: string, data: Buffer): Buffer {

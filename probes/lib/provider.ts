@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { requiredEnv } from "./env.ts";
 import type { Config } from "./openclaw.ts";
+import { atLeast } from "./version.ts";
 
 export const MOCK_MODEL = "mock/m1";
 
@@ -22,6 +23,11 @@ export type Exchange = {
 /** Anthropic's base URL. OpenAI's is this and `/v1`, Gemini's this and `/v1beta`. */
 export function mockUrl(): string {
   return requiredEnv("MOCK_PROVIDER_URL");
+}
+
+/** Earlier releases have no `allowPrivateNetwork`, so the mock has to serve them chat completions. */
+export function reachesPrivateResponsesApi(): boolean {
+  return atLeast("2026.4.12");
 }
 
 /** Makes `MOCK_MODEL` the default model. */

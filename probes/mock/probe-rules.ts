@@ -1,6 +1,6 @@
 // Replies to the prompts of lib/prompts.ts. Each answer comes from the request alone.
-import { readCode } from "../lib/image.ts";
 import { callInOrder, type Rule, withImage } from "./script.ts";
+import { readLines } from "./sight.ts";
 
 const NOTE = /Keep this note in mind, without using any tool: (\S+)/;
 const CALL = /^- the tool (.+?) with the arguments (.+)$/gm;
@@ -26,6 +26,6 @@ export const probeRules: Rule[] = [
   {
     pattern: /Which number is written in the attached image\?/,
     reply: (_, turn) =>
-      withImage(turn, (images) => images.map(readCode).findLast(Boolean) ?? "I see no such image."),
+      withImage(turn, (images) => images.flatMap(readLines).at(-1) ?? "I see no such image."),
   },
 ];

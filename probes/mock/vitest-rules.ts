@@ -1,5 +1,6 @@
 // Replies to the prompts in a checkout's live tests of models and of the gateway.
-import { callInOrder, type Rule } from "./script.ts";
+import { callInOrder, type Rule, withImage } from "./script.ts";
+import { readLines } from "./sight.ts";
 
 const read = (path: string) => ({ names: ["read"], args: JSON.stringify({ path }) });
 
@@ -30,6 +31,14 @@ export const vitestRules: Rule[] = [
   {
     pattern: /Call the tool named `read` \(or `Read`\) on "([^"]+)"/,
     reply: ([path = ""], turn) => callInOrder(turn, [read(path)]),
+  },
+  {
+    pattern: /the animal shown or written in the image/,
+    reply: (_, turn) =>
+      withImage(turn, (images) => {
+        const [animal = "nothing", code = ""] = images.slice(-1).flatMap(readLines);
+        return `${animal.toLowerCase()} ${code}`;
+      }),
   },
   {
     // This prompt gives the answer away, so the reply is taken from the file's text instead.

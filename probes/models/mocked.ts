@@ -1,8 +1,7 @@
 // Under --mock, OpenClaw's own providers and made-up keys are used, with only the base URL changed.
 import { isRelease } from "../lib/env.ts";
 import type { Config } from "../lib/openclaw.ts";
-import { mockUrl } from "../lib/provider.ts";
-import { atLeast } from "../lib/version.ts";
+import { mockUrl, reachesPrivateResponsesApi } from "../lib/provider.ts";
 
 /** One model for each API that the mock speaks. */
 export const MOCKED_MODELS = {
@@ -12,8 +11,7 @@ export const MOCKED_MODELS = {
 };
 
 export function mockedProvidersConfig(): Config {
-  // Earlier releases have no such setting, and never call the Responses API at a private address.
-  const canAllowPrivate = atLeast("2026.4.12");
+  const canAllowPrivate = reachesPrivateResponsesApi();
   const provider = (id: string, path: string, api: string) => ({
     baseUrl: mockUrl() + path,
     api,

@@ -134,7 +134,10 @@ fn artifacts_are_the_hosts_and_links_stay_behind() {
 #[test]
 fn only_a_real_oom_kill_is_called_one() {
     let project = Project::new();
-    project.recipe("hog", "memory: 32m\nrun: tail /dev/zero").recipe("liar", "cpus: 512\nrun: exit 137");
+    // The ulimit spares the machine where the engine cannot limit memory.
+    project
+        .recipe("hog", "memory: 32m\nrun: ulimit -v 1000000; tail /dev/zero")
+        .recipe("liar", "cpus: 512\nrun: exit 137");
     let run = project.run("all").exits(1);
     assert_eq!(
         [&run.job("hog")["reason"], &run.job("liar")["reason"]],
