@@ -2,11 +2,13 @@
 RELEASE ?= 2026.9.6
 # Every lane that needs no large download.
 LANES ?= live-models live-gateway gateway-network plugins mcp-channels onboard qr doctor-switch cleanup
+# More flags for `run` and `lanes`, such as FLAGS="-j 1".
+FLAGS ?=
 
 TEST = $(shell cargo nextest --version >/dev/null 2>&1 && echo nextest run --no-fail-fast || echo test)
 
 # From another folder, as this one has a pack of its own in .ocdock/ and the built-in one is meant.
-MOCKED = -C target --mock --release $(RELEASE)
+MOCKED = -C target --mock --release $(RELEASE) $(FLAGS)
 
 .PHONY: run lanes smoke build test soak bench lint stop-engine rust
 
