@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 
 use crate::digest::Digest;
-use crate::engine::{Engine, ImageListing, KIND_LABEL, Labels, OWNER_LABEL, Owner};
+use crate::engine::{Engine, ImageListing, KIND_LABEL, Labels, OWNER_LABEL, Owner, RUN_LABEL};
 use crate::state::{Lock, State};
 
 pub const REPOSITORY: &str = "ocdock-stage";
@@ -117,6 +117,23 @@ impl Catalog {
     /// Keeps the stage from eviction, by any process.
     pub async fn hold(&self, key: &str) -> Result<Lock> {
         self.state.lock_shared(&use_lock(key)).await
+    }
+
+    /// The engine finishes a stopped run's commit, whose tag then goes to the next run's, or the reverse.
+    pub async fn remove_untagged(&self) -> Result<()> {
+        // Another run may be using one by its id.
+        if self.state.live_runs()?.len() > 1 {
+            return Ok(());
+        }
+        let ours =
+            [format!("{OWNER_LABEL}={}", self.engine.identity().owner), format!("{KIND_LABEL}={KIND}")];
+        for image in self.engine.images(&ours).await? {
+            // A job's container that someone has committed names its run.
+            if image.tags.is_empty() && image.labels.get(RUN_LABEL).is_none_or(String::is_empty) {
+                self.engine.remove_image(&image.id).await?;
+            }
+        }
+        Ok(())
     }
 
     /// False if it is in use.

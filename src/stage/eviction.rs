@@ -17,6 +17,7 @@ const UNUSED_KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
 const TEMPORARY_KEPT_FOR: Duration = Duration::from_secs(3600);
 
 pub async fn evict(catalog: &Catalog) -> Result<()> {
+    catalog.remove_untagged().await?;
     let mut stages = catalog.list().await?;
     let now = SystemTime::now();
     for key in surplus(&stages, now) {

@@ -230,6 +230,20 @@ fn a_stage_that_was_removed_from_outside_is_made_again() {
 }
 
 #[test]
+fn a_stage_that_has_lost_its_tag_goes_with_the_next_upload() {
+    let project = Project::new();
+    log_of(project.recipe("r", "run: 'true'"), "r");
+    let container = docker(&format!("create {}", stages(&project)[0]));
+    let untagged = docker(&format!("commit {container}"));
+    docker(&format!("rm {container}"));
+    let exists =
+        || docker("images --all --quiet --no-trunc").contains(untagged.trim_start_matches("sha256:"));
+    assert!(exists());
+    log_of(project.file("README", "edited"), "r");
+    assert!(!exists());
+}
+
+#[test]
 fn damaged_records_cost_an_upload_and_nothing_else() {
     let project = project_with_ballast();
     log_of(project.file("deleted", "").recipe("find", "run: ls -1"), "find");
