@@ -3,12 +3,13 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { type Gateway, unlessStarting } from "../lib/gateway.ts";
 import type { Rpc } from "../lib/rpc.ts";
-import { nonce, waitFor } from "../lib/steps.ts";
+import { nonce, note, waitFor } from "../lib/steps.ts";
 import type { Plugin } from "./fixtures.ts";
 
 type Message = { role: string; content: string | { text?: string }[] };
 
 const TIMEOUT_MS = 300_000;
+const RELOADED = "bound to a retired registry generation";
 
 export class Chat {
   private readonly gateway: Gateway;
@@ -20,9 +21,12 @@ export class Chat {
 
   /** Sends a message in a new session and gives the first reply. */
   async say(message: string): Promise<string> {
-    const sessionKey = nonce("plugins");
-    await this.call("chat.send", { sessionKey, message, idempotencyKey: randomUUID() });
+    let sessionKey = await this.send(message);
     const reply = async () => {
+      if (this.droppedByReload(sessionKey)) {
+        note(`the gateway dropped ${message} while it reloaded its plugins, and got it again`);
+        sessionKey = await this.send(message);
+      }
       const { messages } = await this.call<{ messages: Message[] }>("chat.history", { sessionKey });
       return messages
         .filter(({ role }) => role === "assistant")
@@ -34,6 +38,18 @@ export class Chat {
 
   async assertServed({ id, version, secret }: Plugin): Promise<void> {
     assert.deepEqual(await this.call(`${id}.ping`, {}), { version, secret });
+  }
+
+  private async send(message: string): Promise<string> {
+    const sessionKey = nonce("plugins");
+    await this.call("chat.send", { sessionKey, message, idempotencyKey: randomUUID() });
+    return sessionKey;
+  }
+
+  /** A reload follows the reply that announces it, and only the log tells of a message it ends. */
+  private droppedByReload(sessionKey: string): boolean {
+    const lines = this.gateway.log().split("\n");
+    return lines.some((line) => line.includes(sessionKey) && line.includes(RELOADED));
   }
 
   /** Tries again on a new connection if a restart takes the last one. */
