@@ -102,7 +102,7 @@ impl Catalog {
         self.state.folder("stages")
     }
 
-    /// Its time says when the stage was last used. That of a base holds its manifest.
+    /// Its time says when the stage was last used. That of a base or a heavy delta holds its manifest.
     pub fn record(&self, key: &str) -> Result<PathBuf> {
         Ok(self.folder()?.join(key))
     }

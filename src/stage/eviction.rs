@@ -12,6 +12,8 @@ const FAMILIES_KEPT: usize = 16;
 /// In each family: enough for a few checkouts that are in use side by side.
 pub const BASES_KEPT: usize = 4;
 const DELTAS_KEPT: usize = 6;
+/// A base, a heavy delta, a light one, and a repository.
+const TALLEST_STACK: usize = 4;
 const UNUSED_KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
 /// No upload takes this long, so a temporary file of that age is a killed run's.
 const TEMPORARY_KEPT_FOR: Duration = Duration::from_secs(3600);
@@ -45,7 +47,7 @@ fn surplus(stages: &[Listed], now: SystemTime) -> Vec<String> {
     // A stage, and then those below it: using one uses them all.
     let stack = |stage| {
         std::iter::successors(Some(stage), |stage: &&Listed| by_key.get(stage.parent.as_ref()?).copied())
-            .take(3)
+            .take(TALLEST_STACK)
     };
     let mut kept: HashMap<&String, Vec<&Listed>> = HashMap::new();
     for stage in stages {
@@ -90,10 +92,11 @@ mod tests {
         let mut stages: Vec<_> = (0..BASES_KEPT).map(|key| stage("f", key, None)).collect();
         stages.extend([
             stage("f", "old", None),
-            stage("f", "delta", Some("old")),
-            stage("f", "git", Some("delta")),
+            stage("f", "heavy", Some("old")),
+            stage("f", "light", Some("heavy")),
+            stage("f", "git", Some("light")),
         ]);
-        assert_eq!(surplus(&stages, NOW), ["git", "delta", "old"]);
+        assert_eq!(surplus(&stages, NOW), ["git", "light", "heavy", "old"]);
     }
 
     #[test]

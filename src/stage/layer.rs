@@ -1,4 +1,4 @@
-//! What a stage's layer holds: every file, or the difference from a base stage.
+//! What a stage's layer holds: every file, or the difference from the stage below it.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -15,6 +15,8 @@ const CHECKOUT: &[u8] = b"checkout";
 
 /// A delta this small is sent in about the time it takes to ask for it.
 const SMALL_DELTA: u64 = 4 << 20;
+/// The engine spends about a millisecond on each path, so this many are lost in a commit's own cost.
+const FEW_PATHS: usize = 64;
 
 pub struct Layer {
     is_base: bool,
@@ -64,6 +66,12 @@ impl Layer {
     /// Every later edit sends a delta again, so past some size a new base is cheaper.
     pub fn is_better_than(&self, base: &Self) -> bool {
         self.size <= (base.size / 10).max(SMALL_DELTA).min(base.size / 2)
+    }
+
+    /// Whether sending it again with the next edit would go unnoticed.
+    pub fn is_light(&self) -> bool {
+        let paths = self.sends.iter().filter(|sends| **sends).count() + self.deletes.len();
+        !self.is_base && paths <= FEW_PATHS && self.size <= SMALL_DELTA
     }
 
     /// Sends the files as they are now, which may be long after the scan if an image had to be built.
@@ -205,16 +213,23 @@ mod tests {
         #![proptest_config(seeded(100))]
 
         #[test]
-        fn a_base_and_its_delta_hold_what_a_new_base_would(first in any_edits(), second in any_edits()) {
-            let (folder, mut layered, mut direct) = (Scratch::folder(), BTreeMap::new(), BTreeMap::new());
+        fn a_base_and_its_deltas_hold_what_a_new_base_would(
+            first in any_edits(),
+            second in any_edits(),
+            third in any_edits(),
+        ) {
+            let (folder, mut layered) = (Scratch::folder(), BTreeMap::new());
             apply(&folder, &first);
-            let base = scan(folder.path(), &[]);
-            lay_over(&mut layered, &base_tar(&base));
-            apply(&folder, &second);
-            let next = scan(folder.path(), &[]);
-            lay_over(&mut layered, &tar_of(&delta(&base, &next), &next).0);
-            lay_over(&mut direct, &base_tar(&next));
-            prop_assert_eq!(layered, direct);
+            let mut below = scan(folder.path(), &[]);
+            lay_over(&mut layered, &base_tar(&below));
+            for edits in [second, third] {
+                apply(&folder, &edits);
+                let (next, mut direct) = (scan(folder.path(), &[]), BTreeMap::new());
+                lay_over(&mut layered, &tar_of(&delta(&below, &next), &next).0);
+                lay_over(&mut direct, &base_tar(&next));
+                prop_assert_eq!(&layered, &direct);
+                below = next;
+            }
         }
 
         #[test]

@@ -1,4 +1,4 @@
-//! A list of entries on disk: a checkout's stat cache, or what a base stage holds.
+//! A list of entries on disk: a checkout's stat cache, or what a stage holds.
 
 use std::borrow::Borrow;
 use std::fs;

@@ -1,7 +1,7 @@
 //! Puts the checkout at `/checkout`, as an image layer that jobs and runs share.
 //!
 //! A [`Snapshot`] lists and hashes the files. A [`Stager`] finds or makes the image that holds them: a base
-//! stage with every file, or a delta on one with what has changed since.
+//! stage with every file, or a delta with what has changed since. A light delta may lie on a heavy one.
 
 mod archive;
 mod catalog;

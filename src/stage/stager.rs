@@ -11,7 +11,7 @@ use futures::future::BoxFuture;
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
-use super::catalog::{Catalog, Family, REPOSITORY};
+use super::catalog::{Catalog, Family, Listed, REPOSITORY};
 use super::eviction::{self, BASES_KEPT};
 use super::layer::{Drift, Layer};
 use super::manifest::Manifest;
@@ -139,6 +139,7 @@ impl Stager {
         let (layer, parent) = self.choose_layer(family).await?;
         let below = parent.as_ref().map_or(&family.image, |parent| &parent.image);
         let (snapshot, owner) = (Arc::clone(&self.snapshot), family.owner);
+        let may_carry_deltas = !layer.is_light();
         let Upload { container, bytes_sent, written: drift } =
             self.upload(below, layer.size, move |out| layer.write_tar(&snapshot, owner, out)).await?;
 
@@ -152,7 +153,7 @@ impl Stager {
                 return Ok(Stage { drift, bytes_sent, ..stage });
             }
         }
-        if parent.is_none() {
+        if may_carry_deltas {
             let path = self.catalog.record(&key)?;
             Manifest::write(&path, drift.apply(&self.snapshot.entries))
                 .with_context(|| format!("cannot write {}", path.display()))?;
@@ -161,26 +162,40 @@ impl Stager {
         Ok(Stage { image: container.commit(REPOSITORY, &key, labels).await?, key, drift, bytes_sent })
     }
 
-    /// The smallest delta and its base, or else a new base.
+    /// A delta and the stage that it lies on, or else a new base.
     async fn choose_layer(&self, family: &Family) -> Result<(Layer, Option<Stage>)> {
-        let entries = &self.snapshot.entries;
-        let whole = Layer::base(entries);
-        let stages = self.catalog.list().await?;
-        let bases = stages.iter().filter(|stage| stage.family == family.id && stage.parent.is_none());
-        let mut deltas = Vec::new();
-        for base in bases.take(BASES_KEPT) {
-            if let Some(manifest) = Manifest::read(&self.catalog.record(&base.key)?) {
-                deltas.push((Layer::delta(&manifest, entries), &base.key));
-            }
+        let whole = Layer::base(&self.snapshot.entries);
+        let mut stages = self.catalog.list().await?;
+        stages.retain(|stage| stage.family == family.id);
+        let mut choice =
+            self.smallest_delta(&stages, None)?.filter(|(delta, _)| delta.is_better_than(&whole));
+        // After a pull or many edits, the next edit need not send all of those again.
+        if let Some((_, base)) = choice.as_ref().filter(|(delta, _)| !delta.is_light()) {
+            choice =
+                self.smallest_delta(&stages, Some(base))?.filter(|(delta, _)| delta.is_light()).or(choice);
         }
-        let smallest = deltas.into_iter().min_by_key(|(delta, _)| delta.size);
-        if let Some((delta, key)) = smallest.filter(|(delta, _)| delta.is_better_than(&whole)) {
+        if let Some((delta, key)) = choice {
             self.hold(key).await?;
-            if let Some(base) = self.find(key).await? {
-                return Ok((delta, Some(base)));
+            if let Some(below) = self.find(key).await? {
+                return Ok((delta, Some(below)));
             }
         }
         Ok((whole, None))
+    }
+
+    /// From one of the stages that lie on `parent` and have a manifest, with that stage's key.
+    fn smallest_delta<'a>(
+        &self,
+        stages: &'a [Listed],
+        parent: Option<&str>,
+    ) -> Result<Option<(Layer, &'a str)>> {
+        let mut deltas = Vec::new();
+        for stage in stages.iter().filter(|stage| stage.parent.as_deref() == parent).take(BASES_KEPT) {
+            if let Some(manifest) = Manifest::read(&self.catalog.record(&stage.key)?) {
+                deltas.push((Layer::delta(&manifest, &self.snapshot.entries), stage.key.as_str()));
+            }
+        }
+        Ok(deltas.into_iter().min_by_key(|(delta, _)| delta.size))
     }
 
     async fn add_repository(&self, family: &Family, key: &str, files: &Stage) -> Result<Stage> {

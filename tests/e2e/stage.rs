@@ -230,6 +230,37 @@ fn a_stage_that_was_removed_from_outside_is_made_again() {
 }
 
 #[test]
+fn edits_after_a_wide_change_do_not_send_it_again() {
+    const WIDE: u64 = 100 * 512;
+    let project = project_with_ballast();
+    let at = |path| project.checkout.join(path);
+    project.file("back/old", "").file("back-as-file/old", "").file("deleted-late", "");
+    log_of(project.recipe("describe", DESCRIBE), "describe");
+
+    let widen = |text: &str| (0..100).for_each(|number| _ = project.file(&format!("wide/{number}"), text));
+    widen("1");
+    ["back", "back-as-file"].into_iter().for_each(|folder| fs::remove_dir_all(at(folder)).unwrap());
+    assert!((WIDE..BALLAST).contains(&bytes_sent(&project.run("describe").exits(0))));
+
+    ["wide/7", "deleted-late"].into_iter().for_each(|file| fs::remove_file(at(file)).unwrap());
+    project.file("back/new", "").file("back-as-file", "");
+    // More edits than there are layers kept, so the one below them has to outlast eviction.
+    let edit = |number: u8| project.file("wide/8", number.to_string()).run("describe").exits(0);
+    let edits = [1, 2, 3, 4, 5, 6, 7, 8].map(edit);
+    assert!(edits.iter().all(|run| bytes_sent(run) < WIDE / 4));
+
+    let newcomer = Project::new();
+    newcomer.recipe("describe", DESCRIBE);
+    let first = newcomer.run(&format!("-C {} describe", project.checkout.display())).exits(0);
+    assert_eq!(edits[7].log("describe"), first.log("describe"));
+
+    widen("2");
+    assert!((WIDE..BALLAST).contains(&bytes_sent(&project.run("describe").exits(0))));
+    assert!(bytes_sent(&edit(9)) < WIDE / 4);
+    assert_eq!(stages(&project).len(), 1 + 6);
+}
+
+#[test]
 fn a_stage_that_has_lost_its_tag_goes_with_the_next_upload() {
     let project = Project::new();
     log_of(project.recipe("r", "run: 'true'"), "r");
