@@ -132,19 +132,32 @@ def edits(bench: Bench) -> Iterator[str]:
 def jobs(bench: Bench) -> Iterator[str]:
     bench.ocdock.run(bench.main, 1)
     many = bench.scaled(500)
-    each = [[bench.warm_run(bench.main, total, network="none")[0] / total] for total in (many, many // 10)]
-    yield within(f"{many} jobs, per job", each[0], f"{many // 10} jobs", each[1], 1)
+
+    def per_job(total: int) -> float:
+        return bench.warm_run(bench.main, total, network="none")[0] / total
+
+    ours, tenth = in_turn(bench.slow_repeats, lambda: per_job(many), lambda: per_job(many // 10))
+    yield within(f"{many} jobs, per job", ours, f"{many // 10} jobs", tenth, 1)
 
 
 def files(bench: Bench) -> Iterator[str]:
-    many, cold, warm = bench.scaled(130_000), [], []
-    for total in (many, many // 10):
-        checkout = bench.checkout(total, 1000)
-        cold.append([bench.first_run(checkout, 1) / total])
-        warm.append([bench.warm_run(checkout, 1)[0] / total for _ in range(3)])
+    many = bench.scaled(130_000)
+    checkouts = {total: bench.checkout(total, 1000) for total in (many, many // 10)}
+
+    def cold(total: int) -> float:
+        return bench.first_run(checkouts[total], 1) / total
+
+    def warm(total: int) -> float:
+        return bench.warm_run(checkouts[total], 1)[0] / total
+
+    ours, tenth = in_turn(bench.slow_repeats, lambda: cold(many), lambda: cold(many // 10))
+    yield within(f"{many:,} files, first run, per file", ours, f"{many // 10:,} files", tenth, 1)
+    # The last first run began by removing every stage.
+    bench.ocdock.run(checkouts[many], 1)
+    ours, tenth = in_turn(bench.repeats, lambda: warm(many), lambda: warm(many // 10))
+    yield within(f"{many:,} files, nothing changed, per file", ours, f"{many // 10:,} files", tenth, 1)
+    for checkout in checkouts.values():
         bench.discard(checkout)
-    for case, (ours, tenth) in (("first run", cold), ("nothing changed", warm)):
-        yield within(f"{many:,} files, {case}, per file", ours, f"{many // 10:,} files", tenth, 1)
 
 
 def large_file(bench: Bench) -> Iterator[str]:
