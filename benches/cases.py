@@ -129,15 +129,19 @@ def edits(bench: Bench) -> Iterator[str]:
     yield row(f"{total} edits, disk use", end, f"halfway: {half}", f"{ratio:.2f}×", target)
 
 
+def against_a_tenth(many: int, things: str, case: str, repeats: int, seconds: Callable[[int], float]) -> str:
+    """Compares the time for each of `many` things with that for each of a tenth as many."""
+    few = many // 10
+    ours, tenth = in_turn(repeats, lambda: seconds(many) / many, lambda: seconds(few) / few)
+    return within(f"{many:,} {things}, {case}", ours, f"{few:,} {things}", tenth, 1)
+
+
 def jobs(bench: Bench) -> Iterator[str]:
+    def warm(total: int) -> float:
+        return bench.warm_run(bench.main, total, network="none")[0]
+
     bench.ocdock.run(bench.main, 1)
-    many = bench.scaled(500)
-
-    def per_job(total: int) -> float:
-        return bench.warm_run(bench.main, total, network="none")[0] / total
-
-    ours, tenth = in_turn(bench.slow_repeats, lambda: per_job(many), lambda: per_job(many // 10))
-    yield within(f"{many} jobs, per job", ours, f"{many // 10} jobs", tenth, 1)
+    yield against_a_tenth(bench.scaled(500), "jobs", "per job", bench.slow_repeats, warm)
 
 
 def files(bench: Bench) -> Iterator[str]:
@@ -145,17 +149,15 @@ def files(bench: Bench) -> Iterator[str]:
     checkouts = {total: bench.checkout(total, 1000) for total in (many, many // 10)}
 
     def cold(total: int) -> float:
-        return bench.first_run(checkouts[total], 1) / total
+        return bench.first_run(checkouts[total], 1)
 
     def warm(total: int) -> float:
-        return bench.warm_run(checkouts[total], 1)[0] / total
+        return bench.warm_run(checkouts[total], 1)[0]
 
-    ours, tenth = in_turn(bench.slow_repeats, lambda: cold(many), lambda: cold(many // 10))
-    yield within(f"{many:,} files, first run, per file", ours, f"{many // 10:,} files", tenth, 1)
+    yield against_a_tenth(many, "files", "first run, per file", bench.slow_repeats, cold)
     # The last first run began by removing every stage.
     bench.ocdock.run(checkouts[many], 1)
-    ours, tenth = in_turn(bench.repeats, lambda: warm(many), lambda: warm(many // 10))
-    yield within(f"{many:,} files, nothing changed, per file", ours, f"{many // 10:,} files", tenth, 1)
+    yield against_a_tenth(many, "files", "nothing changed, per file", bench.repeats, warm)
     for checkout in checkouts.values():
         bench.discard(checkout)
 
