@@ -4,12 +4,12 @@ use std::fmt;
 
 /// Bad arguments or a bad pack, which start nothing and exit 2: the place and the cause, then the fix.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Refusal {
+pub struct UsageError {
     pub message: String,
     pub hint: Option<String>,
 }
 
-impl Refusal {
+impl UsageError {
     pub fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), hint: None }
     }
@@ -38,7 +38,7 @@ impl Refusal {
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for UsageError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;
         match &self.hint {
@@ -48,11 +48,11 @@ impl fmt::Display for Refusal {
     }
 }
 
-impl std::error::Error for Refusal {}
+impl std::error::Error for UsageError {}
 
-/// Why a job could not be run, with the evidence. Jobs that share an image share its setback.
+/// Why a job could not be run, with the evidence. Jobs that share an image share its failure.
 #[derive(Debug, Clone, Default)]
-pub struct Setback {
+pub struct JobError {
     pub reason: String,
     /// The last lines of the build or service at fault.
     pub tail: Vec<String>,
@@ -60,7 +60,7 @@ pub struct Setback {
     pub log: Option<String>,
 }
 
-impl Setback {
+impl JobError {
     pub fn of(error: anyhow::Error) -> Self {
         (error.downcast()).unwrap_or_else(|error| Self {
             reason: format!("{error:#}").replace("\nhint: ", "; "),
@@ -69,10 +69,10 @@ impl Setback {
     }
 }
 
-impl fmt::Display for Setback {
+impl fmt::Display for JobError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.reason)
     }
 }
 
-impl std::error::Error for Setback {}
+impl std::error::Error for JobError {}

@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use tokio::sync::OnceCell;
 
-use crate::error::Setback;
+use crate::error::JobError;
 
-type Cell<V> = Arc<OnceCell<Result<V, Setback>>>;
+type Cell<V> = Arc<OnceCell<Result<V, JobError>>>;
 
 /// One result per key. A failure is shared too, so that a broken build is tried once.
 pub struct OncePerKey<K, V>(Mutex<HashMap<K, Cell<V>>>);
@@ -23,6 +23,6 @@ impl<K, V> Default for OncePerKey<K, V> {
 impl<K: Eq + Hash, V: Clone> OncePerKey<K, V> {
     pub async fn get(&self, key: K, make: impl Future<Output = Result<V>>) -> Result<V> {
         let cell = self.0.lock().expect("no holder panics").entry(key).or_default().clone();
-        Ok(cell.get_or_init(|| async { make.await.map_err(Setback::of) }).await.clone()?)
+        Ok(cell.get_or_init(|| async { make.await.map_err(JobError::of) }).await.clone()?)
     }
 }

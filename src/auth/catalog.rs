@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::pack::Login;
 
 /// In a list of names, this stands for every login.
@@ -19,7 +19,7 @@ impl Catalog {
             for (name, login) in expand(&file, login)? {
                 if logins.insert(name.clone(), login).is_some() {
                     let twice =
-                        Refusal::new(format!("auth-mounts/{file}.yaml defines `{name}` a second time"));
+                        UsageError::new(format!("auth-mounts/{file}.yaml defines `{name}` a second time"));
                     return Err(twice.hint("take it out of the list that has `per_provider`").into());
                 }
             }
@@ -43,9 +43,9 @@ impl Catalog {
         serving
     }
 
-    pub fn unknown(&self, name: &str) -> Refusal {
+    pub fn unknown(&self, name: &str) -> UsageError {
         let providers = self.0.values().flat_map(|login| &login.providers);
-        Refusal::new(format!("`{name}` is neither a login nor a provider")).suggest(
+        UsageError::new(format!("`{name}` is neither a login nor a provider")).suggest(
             name,
             self.0.keys().chain(providers).map(String::as_str),
             "logins are defined in the pack's auth-mounts/ folder",
@@ -64,7 +64,7 @@ impl Catalog {
                 let with_files = self.logins().filter(|(_, login)| folders(login).next().is_some());
                 let names: Vec<_> = with_files.map(|(name, _)| name).collect();
                 let choices = format!("use `all`, `none`, or a comma list of: {}", names.join(", "));
-                let unknown = Refusal::new(format!("--logins: `{item}` is no login of this pack"));
+                let unknown = UsageError::new(format!("--logins: `{item}` is no login of this pack"));
                 return Err(unknown.suggest(name, names, choices).into());
             }
             readable.extend(logins.into_iter().map(|(name, _)| name.to_owned()));
@@ -85,7 +85,7 @@ fn folders(login: &Login) -> impl Iterator<Item = &str> {
 
 /// The logins that one file defines.
 fn expand(file: &str, login: Login) -> Result<Vec<(String, Login)>> {
-    let refuse = |cause: String| Refusal::new(format!("auth-mounts/{file}.yaml: {cause}"));
+    let refuse = |cause: String| UsageError::new(format!("auth-mounts/{file}.yaml: {cause}"));
     if !login.per_provider {
         if !login.provider_env.is_empty() || login.env.iter().any(|pattern| pattern.contains('{')) {
             let cause = "`provider_env` and `{PROVIDER}` need `per_provider: true`";

@@ -68,7 +68,7 @@ impl Host {
     }
 
     fn vault(&self) -> anyhow::Result<Vault> {
-        Vault::new(serde_saphyr::from_str(LOGINS).unwrap(), self.access.clone())
+        Vault::new(crate::pack::testing::parse(LOGINS), self.access.clone())
     }
 
     /// `a` is needed, `|a` is one of `any`, and `?a` is optional.
@@ -181,7 +181,7 @@ fn variables_move_files_on_the_host_only() {
     let host = Host::new().file("elsewhere/auth.json", oauth(3600)).env("TOOL_HOME", "~/elsewhere");
     assert_eq!(host.gets("tool"), [AUTH]);
     let home = host.env("TOOL_PREFS", "~/p.json").access;
-    let logins: BTreeMap<String, crate::pack::Login> = serde_saphyr::from_str(LOGINS).unwrap();
+    let logins: BTreeMap<String, crate::pack::Login> = crate::pack::testing::parse(LOGINS);
     let moved = host_files::Home { access: &home, login: &logins["tool"] };
     assert_eq!(moved.show_pattern(".tool/prefs.json"), "~/p.json");
     assert_eq!(moved.show_pattern(".toolbox/x"), "~/.toolbox/x");

@@ -11,7 +11,7 @@ use super::session::Interrupted;
 use super::{console, run};
 use crate::digest::Digest;
 use crate::engine::Unreachable;
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::event::{CancelCause, Verdict};
 use crate::exit;
 use crate::plan::Selection;
@@ -109,7 +109,7 @@ impl Trial {
         (flags.out, flags.json) = (Some(self.folder.join(Path::new(subject))), false);
         if project.never_builds() {
             bail!(
-                Refusal::new("a bisection must build each step's images")
+                UsageError::new("a bisection must build each step's images")
                     .hint("drop --no-build, or the variable that stands for it")
             );
         }

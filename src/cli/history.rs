@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::console;
 use super::flags::Flags;
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::report::{history, ledger};
 use crate::state::State;
 use crate::{event, exit, subject};
@@ -25,7 +25,7 @@ pub fn history(flags: &Flags, job: Option<&str>) -> Result<u8> {
     if let Some(job) = job {
         wanted.retain(|id| exit::names_job(job, id));
         if wanted.is_empty() {
-            let refusal = Refusal::new(format!("no past run has a job `{job}`"));
+            let refusal = UsageError::new(format!("no past run has a job `{job}`"));
             bail!(refusal.suggest(job, ids, "`ocdock history` lists the jobs that have run"));
         }
     }

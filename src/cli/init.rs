@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use super::console;
 use super::flags::Flags;
 use super::project::OWN_PACK;
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::pack::{SchemaKind, schema};
 use crate::{exit, subject};
 
@@ -75,7 +75,7 @@ impl Language {
 pub fn init(flags: &Flags, language: Option<Language>) -> Result<u8> {
     if flags.pack.is_some() {
         bail!(
-            Refusal::new(format!("`init` writes {OWN_PACK}/ in the checkout, and takes no --pack"))
+            UsageError::new(format!("`init` writes {OWN_PACK}/ in the checkout, and takes no --pack"))
                 .hint("name the checkout with -C")
         );
     }
@@ -83,7 +83,7 @@ pub fn init(flags: &Flags, language: Option<Language>) -> Result<u8> {
     let pack = checkout.join(OWN_PACK);
     if pack.symlink_metadata().is_ok() {
         bail!(
-            Refusal::new(format!("{} is already there", pack.display()))
+            UsageError::new(format!("{} is already there", pack.display()))
                 .hint("`ocdock list` shows its jobs; remove the folder to start again")
         );
     }
@@ -110,7 +110,7 @@ pub fn print_schema(kind: SchemaKind) -> Result<u8> {
     Ok(exit::OK)
 }
 
-fn detect(checkout: &Path) -> Result<Language, Refusal> {
+fn detect(checkout: &Path) -> Result<Language, UsageError> {
     let is_used =
         |language: &&Language| language.telltale_files().iter().any(|file| checkout.join(file).is_file());
     let found: Vec<_> = Language::value_variants().iter().filter(is_used).collect();
@@ -122,7 +122,7 @@ fn detect(checkout: &Path) -> Result<Language, Refusal> {
             found.iter().map(|each| each.name()).collect::<Vec<_>>().join(" and ")
         ),
     };
-    Err(Refusal::new(format!("cannot tell the language of {}: {cause}", checkout.display()))
+    Err(UsageError::new(format!("cannot tell the language of {}: {cause}", checkout.display()))
         .hint("name one: `ocdock init --language rust`, `node` or `python`"))
 }
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 
 use super::console;
 use super::past::Past;
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::exit;
 use crate::log::{self, Lines};
 use crate::report::history::PastRun;
@@ -78,7 +78,7 @@ fn show(past: &Past, run: &PastRun, id: &str, args: &LogsArgs) -> Result<()> {
             Some(reason) if args.service.is_none() => format!("it did not run: {reason}"),
             _ => format!("it would be {}", path.display()),
         };
-        bail!(Refusal::new(format!("run {} has no such log of {id}", run.info.run)).hint(hint));
+        bail!(UsageError::new(format!("run {} has no such log of {id}", run.info.run)).hint(hint));
     }
 
     let mut file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;

@@ -28,10 +28,9 @@ mod trust;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use tracing_subscriber::EnvFilter;
 
 use crate::engine::Unreachable;
-use crate::error::{Refusal, Setback};
+use crate::error::{JobError, UsageError};
 use crate::exit;
 use crate::plan::Selection;
 use crate::run::Signals;
@@ -43,15 +42,6 @@ use session::Interrupted;
 pub fn main() -> ExitCode {
     manual::answer_completion_request();
     let cli = Cli::from_arguments(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
-    // Only ocdock's own events: what the libraries log can hold secrets.
-    let own = tracing_subscriber::filter::filter_fn(|event| event.target().starts_with("ocdock"));
-    let subscriber =
-        tracing_subscriber::fmt().with_env_filter(EnvFilter::from_default_env()).with_writer(std::io::stderr);
-    let _ = tracing::subscriber::set_global_default(tracing_subscriber::layer::SubscriberExt::with(
-        subscriber.finish(),
-        own,
-    ));
-
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(perform(cli));
         // A cancelled scan or upload is not worth waiting for.
@@ -100,11 +90,11 @@ fn explain(error: anyhow::Error) -> u8 {
         console::say(cause.describe());
         return exit::for_cause(*cause);
     }
-    for line in error.downcast_ref::<Setback>().iter().flat_map(|setback| &setback.tail) {
+    for line in error.downcast_ref::<JobError>().iter().flat_map(|failure| &failure.tail) {
         console::say(format!("  | {line}"));
     }
     console::say(format!("error: {error:#}"));
-    if error.is::<Refusal>() {
+    if error.is::<UsageError>() {
         exit::BAD_INPUT
     } else if error.is::<Unreachable>() {
         exit::NO_ENGINE

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::flags::Flags;
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::report::history::{self, PastRun};
 use crate::state::State;
 use crate::{exit, subject};
@@ -27,9 +27,9 @@ impl Past {
         });
         if runs.is_empty() {
             bail!(match run {
-                Some(id) => Refusal::new(format!("there is no run `{id}`"))
+                Some(id) => UsageError::new(format!("there is no run `{id}`"))
                     .hint("`ocdock history JOB` lists a job's runs"),
-                None => Refusal::new(format!("there is no earlier run of {}", self.checkout))
+                None => UsageError::new(format!("there is no earlier run of {}", self.checkout))
                     .hint("start one with `ocdock all`"),
             });
         }
@@ -45,7 +45,7 @@ impl Past {
             }
         }
         let known = runs.iter().flat_map(|past| &past.info.jobs).map(|job| job.id.as_str());
-        bail!(Refusal::new(format!("no earlier run has the job `{name}`")).suggest(
+        bail!(UsageError::new(format!("no earlier run has the job `{name}`")).suggest(
             &name,
             known,
             "`ocdock history` lists the jobs that have run"

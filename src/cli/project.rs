@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::console;
 use super::flags::Flags;
 use crate::auth::{self, Access, Vault};
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::pack::{Pack, PackFiles};
 use crate::plan::{self, Host, Plan, Request, Selection};
 use crate::state::State;
@@ -68,7 +68,7 @@ impl Project {
             (Some(folder), _) => PackSource::Chosen(folder.canonicalize().unwrap_or_else(|_| folder.clone())),
             (None, own) if own.is_symlink() => {
                 bail!(
-                    Refusal::new(format!("{} is a link", own.display()))
+                    UsageError::new(format!("{} is a link", own.display()))
                         .hint("name the pack with --pack if you mean to use it")
                 )
             }
@@ -169,7 +169,7 @@ impl Project {
             path.is_relative() || (path.starts_with(&self.checkout) && !home.starts_with(&self.checkout));
         if in_checkout && matches!(self.source, PackSource::Found(_) | PackSource::Repro(_)) {
             bail!(
-                Refusal::new(format!(
+                UsageError::new(format!(
                     "the profile {} could change without ending the pack's trust",
                     path.display()
                 ))
@@ -182,7 +182,7 @@ impl Project {
 
     pub fn package(&self) -> Result<&str> {
         let refusal = || {
-            Refusal::new(format!("{} has no releases", self.source.path().unwrap_or(&self.checkout).display()))
+            UsageError::new(format!("{} has no releases", self.source.path().unwrap_or(&self.checkout).display()))
                 .hint("set `package` in its pack.yaml to an npm package; for the built-in pack, name another folder with -C")
         };
         Ok(self.pack.manifest.package.as_deref().ok_or_else(refusal)?)
@@ -198,7 +198,7 @@ impl Project {
         let resolve = |(name, value): &(String, Option<String>)| match value.as_ref().or(self.env.get(name)) {
             Some(value) => Ok((name.clone(), value.clone())),
             None => bail!(
-                Refusal::new(format!("-e {name}: that variable is not set"))
+                UsageError::new(format!("-e {name}: that variable is not set"))
                     .hint(format!("export it, or write -e {name}=VALUE"))
             ),
         };
@@ -220,7 +220,7 @@ impl Project {
         let mismatch = format!("{} is no checkout of {project}", self.checkout.display());
         if unrecognised && (self.pack.manifest.package.is_none() || self.flags.git_ref.is_some()) {
             bail!(
-                Refusal::new(mismatch)
+                UsageError::new(mismatch)
                     .hint("name the checkout with -C, or write a pack for this one with `ocdock init`")
             );
         }

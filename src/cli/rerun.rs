@@ -14,7 +14,7 @@ use super::past::Past;
 use super::project::{PackSource, Project};
 use super::{console, run};
 use crate::digest::Digest;
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::event::{RunInfo, Verdict, without_repeat};
 use crate::exit;
 use crate::plan::Selection;
@@ -43,7 +43,7 @@ pub async fn rerun(flags: &Flags, args: Vec<String>) -> Result<u8> {
     let run = &last.info;
     if past.state.is_live(&run.run) {
         bail!(
-            Refusal::new(format!("the last run, {}, has not ended", run.run))
+            UsageError::new(format!("the last run, {}, has not ended", run.run))
                 .hint("wait for it, or watch it with `ocdock logs --follow`")
         );
     }
@@ -59,7 +59,7 @@ pub async fn rerun(flags: &Flags, args: Vec<String>) -> Result<u8> {
         fs::read(options_path(&past.state, run)?).ok().and_then(|json| serde_json::from_slice(&json).ok());
     let (earlier, earlier_args) = match private.filter(|options: &PrivateOptions| options.run == run.run) {
         Some(PrivateOptions { replayed: Some(file), .. }) => bail!(
-            Refusal::new("the last run replayed a repro file, which has a pack and changes of its own")
+            UsageError::new("the last run replayed a repro file, which has a pack and changes of its own")
                 .hint(format!("run `ocdock repro {}`", file.display()))
         ),
         Some(options) => (options.flags, options.args),
@@ -69,7 +69,7 @@ pub async fn rerun(flags: &Flags, args: Vec<String>) -> Result<u8> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
     arguments.splice(1..1, earlier.into_iter().map(OsString::from));
     let mut flags = Cli::from_arguments(arguments)
-        .map_err(|error| Refusal::new(error.to_string().trim_start_matches("error: ")))?
+        .map_err(|error| UsageError::new(error.to_string().trim_start_matches("error: ")))?
         .flags;
     flags.strict |= run.strict;
     flags

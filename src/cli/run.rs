@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use super::project::Project;
 use super::session::{Results, Session, unless_interrupted};
 use crate::engine::Facts;
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::event::{self, JobResult, PlannedJob, RunInfo};
 use crate::exit;
 use crate::mask::Masker;
@@ -42,7 +42,7 @@ pub async fn run(
     let started = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
     if project.flags.shell_on_failure && !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
         bail!(
-            Refusal::new("--shell-on-failure needs a terminal")
+            UsageError::new("--shell-on-failure needs a terminal")
                 .hint("drop the flag, and use `ocdock shell JOB` later")
         );
     }
@@ -106,7 +106,7 @@ fn check_required(project: &Project, selection: Selection) -> Result<()> {
     let ids = || unsharded.jobs.iter().map(|job| job.id.as_str());
     match project.flags.require.iter().find(|glob| !ids().any(|id| exit::names_job(glob, id))) {
         Some(glob) => {
-            bail!(Refusal::new(format!("--require `{glob}` matches none of the selected jobs")).suggest(
+            bail!(UsageError::new(format!("--require `{glob}` matches none of the selected jobs")).suggest(
                 glob,
                 ids(),
                 "`ocdock plan` lists them"

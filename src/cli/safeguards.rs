@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::console;
 use super::project::Project;
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::mask::Masker;
 use crate::plan::{Image, Plan};
 use crate::subject::git;
@@ -40,8 +40,10 @@ impl Project {
                 && let Some((arg, _)) = build.args.iter().find(|(_, value)| masker.mask_str(value) != **value)
             {
                 bail!(
-                    Refusal::new(format!("images/{name}: the build argument {arg} holds a login's secret"))
-                        .hint("give the login to a job with `auth` instead; an image would keep it")
+                    UsageError::new(format!(
+                        "images/{name}: the build argument {arg} holds a login's secret"
+                    ))
+                    .hint("give the login to a job with `auth` instead; an image would keep it")
                 );
             }
         }
@@ -52,7 +54,7 @@ impl Project {
     pub(super) fn require_consent(&self) -> Result<()> {
         match &self.flags.git_ref {
             Some(commit) if !self.flags.trust_ref && !git::on_local_branch(&self.checkout, commit)? => bail!(
-                Refusal::new(format!(
+                UsageError::new(format!(
                     "no local branch contains {commit}, and its code could read your logins"
                 ))
                 .hint("add --mock, or --trust-ref once you have read it")

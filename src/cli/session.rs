@@ -14,7 +14,7 @@ use super::flags::Flags;
 use super::project::{PackSource, Project, host_env};
 use crate::digest::Digest;
 use crate::engine::{Endpoint, Engine, Identity, Unreachable};
-use crate::error::{Refusal, Setback};
+use crate::error::{JobError, UsageError};
 use crate::event::{self, CancelCause, Receiver, Subject};
 use crate::image::{Images, LazySnapshot, Policy, Sources};
 use crate::plan::{BuildSource, Image, Plan};
@@ -204,7 +204,7 @@ fn snapshot(project: &Project, live: &LiveRun) -> LazySnapshot {
         None => Snapshot::scan(&checkout, &excludes, &state.folder("cache")?),
     };
     let scanned = async move { anyhow::Ok(Arc::new(spawn_blocking(scan).await??)) };
-    scanned.map(|result| result.map_err(Setback::of)).boxed().shared()
+    scanned.map(|result| result.map_err(JobError::of)).boxed().shared()
 }
 
 /// The pack's, and an `--out` inside the checkout, which would otherwise change the stage on every run.
@@ -218,6 +218,6 @@ fn excludes(project: &Project) -> Vec<String> {
 fn results_folder(project: &Project, run: &str) -> Result<PathBuf> {
     let Some(out) = &project.flags.out else { return project.state.folder(&format!("runs/{run}")) };
     let made = fs::create_dir_all(out).and_then(|()| out.canonicalize());
-    made.map_err(|error| Refusal::new(error.to_string()).hint("give --out a folder that you can write to"))
+    made.map_err(|error| UsageError::new(error.to_string()).hint("give --out a folder that you can write to"))
         .with_context(|| format!("cannot create {}", out.display()))
 }

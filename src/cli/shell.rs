@@ -8,7 +8,7 @@ use super::console;
 use super::narration::{narrate, showing_events};
 use super::project::Project;
 use super::session::{Results, Session, end_quietly, unless_interrupted};
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::event::Event;
 use crate::plan::{Action, Job, Plan, Selection};
 use crate::run::{self, Signals, Terminal};
@@ -22,7 +22,7 @@ pub async fn shell(mut project: Project, job: &[String], command: Vec<String>) -
     }
     if command.is_empty() && !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
         bail!(
-            Refusal::new("a shell needs a terminal")
+            UsageError::new("a shell needs a terminal")
                 .hint("run one command instead: ocdock shell JOB -- COMMAND")
         );
     }
@@ -52,7 +52,7 @@ fn only_job(plan: &Plan) -> Result<&Job> {
         jobs => {
             let ids: Vec<_> = jobs.iter().take(12).map(|job| job.id.as_str()).collect();
             bail!(
-                Refusal::new(format!("that names {} jobs", jobs.len()))
+                UsageError::new(format!("that names {} jobs", jobs.len()))
                     .hint(format!("name one: {}", ids.join(", ")))
             )
         }

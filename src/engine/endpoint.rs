@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
 
@@ -86,7 +86,7 @@ impl Endpoint {
             }
             known.push(context.name);
         }
-        let refusal = Refusal::new(format!("there is no docker context `{name}` in {}", store.display()));
+        let refusal = UsageError::new(format!("there is no docker context `{name}` in {}", store.display()));
         Err(refusal.suggest(name, known.iter().map(String::as_str), "`docker context ls` lists them").into())
     }
 
@@ -99,7 +99,9 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
     let text = text.trim_start_matches('\u{feff}').trim();
     serde_json::from_str(if text.is_empty() { "{}" } else { text }).map_err(|error| {
-        Refusal::new(format!("{} is not valid: {error}", path.display())).hint("repair or remove it").into()
+        UsageError::new(format!("{} is not valid: {error}", path.display()))
+            .hint("repair or remove it")
+            .into()
     })
 }
 

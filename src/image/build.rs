@@ -12,7 +12,7 @@ use super::{
 };
 use crate::digest::{Digest, random_hex};
 use crate::engine::{BuildSpec, ImageListing, Labels};
-use crate::error::Setback;
+use crate::error::JobError;
 use crate::event::{Event, ImageAction};
 use crate::log::{self, Log};
 use crate::mask::Masker;
@@ -125,10 +125,10 @@ impl Images {
         let output =
             |bytes: &[u8]| logged = std::mem::replace(&mut logged, Ok(())).and_then(|()| log.write(bytes));
         if let Err(error) = self.engine.build(spec, write_context, output).await {
-            let reason = Setback::of(error).reason;
+            let reason = JobError::of(error).reason;
             let tail = log.finish().map(|()| log.tail())?;
             log.write(format!("{reason}\n").as_bytes())?;
-            return Err(Setback {
+            return Err(JobError {
                 reason: log::shown(&Masker::default(), reason.as_bytes()),
                 tail,
                 log: Some(log_name),

@@ -16,7 +16,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 
 use crate::engine::{Engine, ImageDetails};
-use crate::error::Setback;
+use crate::error::JobError;
 use crate::event::{Event, ImageAction, ImageInfo, Sender};
 use crate::once::OncePerKey;
 use crate::pack::PackFiles;
@@ -36,7 +36,7 @@ const ORIGIN_LABEL: &str = "ocdock.built-from";
 const BUILT_AT_LABEL: &str = "ocdock.built-at";
 
 /// The checkout's files, scanned when they are first needed.
-pub type LazySnapshot = Shared<BoxFuture<'static, Result<Arc<Snapshot>, Setback>>>;
+pub type LazySnapshot = Shared<BoxFuture<'static, Result<Arc<Snapshot>, JobError>>>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Policy {
@@ -119,7 +119,7 @@ impl Images {
             }
         };
         let name = name.to_owned();
-        match made.map_err(Setback::of) {
+        match made.map_err(JobError::of) {
             Ok(image) => {
                 let label = |key| image.details.labels.get(key).filter(|value| !value.is_empty()).cloned();
                 self.events.send(Event::ImageReady(ImageInfo {
@@ -133,8 +133,8 @@ impl Images {
                 }));
                 Ok(Arc::new(image))
             }
-            Err(Setback { reason, tail, log }) => {
-                let for_jobs = Setback {
+            Err(JobError { reason, tail, log }) => {
+                let for_jobs = JobError {
                     reason: format!("image {name}: {reason}"),
                     tail: tail.clone(),
                     log: log.clone(),

@@ -7,7 +7,7 @@ use super::matrix::Cell;
 use super::problem::{quoted, unknown};
 use super::recipe::Recipe;
 use super::{Mode, Pack};
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 pub struct Catalog<'a> {
     /// By recipe, and then in the matrix's order.
@@ -59,11 +59,11 @@ impl<'a> Catalog<'a> {
     }
 
     /// The jobs that an id, the start of one or a glob matches, manual or not. Never none.
-    pub fn matching(&self, pattern: &str) -> Result<Vec<usize>, Refusal> {
+    pub fn matching(&self, pattern: &str) -> Result<Vec<usize>, UsageError> {
         let mut found = self.starting_with(pattern);
         if found.is_empty() {
             let glob = globset::Glob::new(&IdGlob::parse(pattern)?).expect("it has just been parsed");
-            let too_long = |_| Refusal::new(format!("{} is too complex a glob", quoted(pattern)));
+            let too_long = |_| UsageError::new(format!("{} is too complex a glob", quoted(pattern)));
             let glob = globset::GlobSet::new([glob]).map_err(too_long)?;
             let matches = |job: &Listed| glob.is_match(&job.id) || glob.is_match(job.name);
             found.extend((0..self.jobs.len()).filter(|index| matches(&self.jobs[*index])));

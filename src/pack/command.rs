@@ -10,7 +10,7 @@ use super::field::Field;
 use super::forms::Text;
 use super::problem::{Place, quoted};
 use super::template::{Part, Template};
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 /// Stands for a `${{ }}` while a line is split. The YAML reader lets no NUL through.
 const HOLE: char = '\0';
@@ -60,14 +60,14 @@ impl<'de> Deserialize<'de> for Command {
             }
         };
         if words.is_empty() {
-            return Err(de::Error::custom(Refusal::new("the command is empty").hint("name a program")));
+            return Err(de::Error::custom(UsageError::new("the command is empty").hint("name a program")));
         }
         Ok(Self { words, place })
     }
 }
 
 /// Splits before anything is interpolated, so that a value is never more than part of one word.
-fn split(line: &str) -> Result<Vec<Template>, Refusal> {
+fn split(line: &str) -> Result<Vec<Template>, UsageError> {
     let mut choices = Vec::new();
     let mut outline = String::new();
     for part in Template::parse(line)?.0 {
@@ -80,11 +80,11 @@ fn split(line: &str) -> Result<Vec<Template>, Refusal> {
         }
     }
     if let Some(operator) = find_operator(&outline) {
-        return Err(Refusal::new(format!("{} needs a shell, and `command` has none", quoted(operator)))
+        return Err(UsageError::new(format!("{} needs a shell, and `command` has none", quoted(operator)))
             .hint("use `run` for a script, or put the word in quotes"));
     }
     let words = shell_words::split(&outline).map_err(|_| {
-        Refusal::new("a quote is never closed in `command`").hint("close it, or write a list")
+        UsageError::new("a quote is never closed in `command`").hint("close it, or write a list")
     })?;
     let mut choices = choices.into_iter();
     let refill = |word: &String| {

@@ -11,7 +11,7 @@ use serde::de::{self, Deserialize, DeserializeOwned, DeserializeSeed, Visitor};
 
 use super::problem::{Place, Problem, quoted, unknown};
 use super::yaml::{Entry, Node, Value};
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 /// `what` names the node in messages: "a recipe".
 pub fn from_node<T: DeserializeOwned>(node: &Node, what: &str) -> Result<T, Problem> {
@@ -38,12 +38,12 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Placed<T> {
 }
 
 impl de::Error for Problem {
-    /// Serde hands errors over as text, so a [`Refusal`] is taken apart again.
+    /// Serde hands errors over as text, so a [`UsageError`] is taken apart again.
     fn custom<T: Display>(error: T) -> Self {
         let text = error.to_string();
         match text.rsplit_once("\nhint: ") {
-            Some((message, hint)) => Refusal::new(message).hint(hint).into(),
-            None => Refusal::new(text).into(),
+            Some((message, hint)) => UsageError::new(message).hint(hint).into(),
+            None => UsageError::new(text).into(),
         }
     }
 
@@ -62,11 +62,11 @@ impl de::Error for Problem {
             other => format!("a {other}"),
         };
         let wanted = wanted.to_string().replace("a sequence", "a list");
-        Refusal::new(format!("{found} cannot stand here")).hint(format!("write {wanted}")).into()
+        UsageError::new(format!("{found} cannot stand here")).hint(format!("write {wanted}")).into()
     }
 
     fn missing_field(key: &'static str) -> Self {
-        Refusal::new(format!("the key `{key}` is missing")).hint(format!("add `{key}:` here")).into()
+        UsageError::new(format!("the key `{key}` is missing")).hint(format!("add `{key}:` here")).into()
     }
 }
 

@@ -10,7 +10,7 @@ use super::de::Placed;
 use super::forms::Form;
 use super::problem::{Place, Problem};
 use super::template::{OPEN, Scope, Template};
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 /// A value that may hold `${{ }}`.
 #[derive(Debug, Clone)]
@@ -56,10 +56,10 @@ pub struct Fixed<F> {
 }
 
 impl<F: Form<Value = String>> Fixed<F> {
-    pub(super) fn new(text: &str, place: Place) -> Result<Self, Refusal> {
+    pub(super) fn new(text: &str, place: Place) -> Result<Self, UsageError> {
         let text = F::parse(text)?;
         if text.contains(OPEN) {
-            return Err(Refusal::new("`${{` cannot be used here").hint("write the value itself"));
+            return Err(UsageError::new("`${{` cannot be used here").hint("write the value itself"));
         }
         Ok(Self { text, place, form: PhantomData })
     }

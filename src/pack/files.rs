@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 
 use super::limits;
 use super::problem::quoted;
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 const BUILT_IN: &[(&str, bool, &[u8])] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
 const LEFT_OUT: [&str; 2] = ["node_modules", ".git"];
@@ -57,7 +57,7 @@ impl PackFiles {
 
     pub fn read(dir: &Path) -> Result<Self> {
         let no_pack = |cause: String| {
-            Refusal::new(format!("{} is not a pack: {cause}", dir.display()))
+            UsageError::new(format!("{} is not a pack: {cause}", dir.display()))
                 .hint("a pack is a folder with `recipes/NAME.yaml` in it; `ocdock init` writes one")
         };
         let root = dir.canonicalize().map_err(|error| no_pack(error.to_string()))?;
@@ -87,7 +87,7 @@ impl PackFiles {
             if entries > limits::FOLDER_ENTRIES || bytes > limits::FOLDER_MIB << 20 {
                 let (count, size) = (limits::FOLDER_ENTRIES, limits::FOLDER_MIB);
                 let message = format!("{} in the pack holds over {count} files or {size} MiB", quoted(path));
-                bail!(Refusal::new(message).hint("keep large inputs in the checkout or in an image"));
+                bail!(UsageError::new(message).hint("keep large inputs in the checkout or in an image"));
             }
         }
         found.sort();
@@ -95,7 +95,7 @@ impl PackFiles {
     }
 
     /// Sockets, FIFOs and dangling links count as absent.
-    pub(super) fn kind(&self, path: &str) -> Result<Option<Kind>, Refusal> {
+    pub(super) fn kind(&self, path: &str) -> Result<Option<Kind>, UsageError> {
         match &self.0 {
             Store::Memory(files) => Ok(files.iter().find_map(|file| match file.path.strip_prefix(path)? {
                 "" => Some(Kind::File { size: file.bytes.len() as u64 }),
@@ -109,7 +109,7 @@ impl PackFiles {
                     real => real.map_err(unreadable(path))?,
                 };
                 if !real.starts_with(root) {
-                    return Err(Refusal::new(format!("{} leads out of the pack", quoted(path)))
+                    return Err(UsageError::new(format!("{} leads out of the pack", quoted(path)))
                         .hint("a link in a pack must point inside it; copy the file instead"));
                 }
                 let metadata = real.metadata().map_err(unreadable(path))?;
@@ -120,7 +120,7 @@ impl PackFiles {
     }
 
     /// What the folder holds. Nothing if there is no such folder.
-    pub(super) fn names_in(&self, folder: &str) -> Result<BTreeSet<String>, Refusal> {
+    pub(super) fn names_in(&self, folder: &str) -> Result<BTreeSet<String>, UsageError> {
         if self.kind(folder)? != Some(Kind::Folder) {
             return Ok(BTreeSet::new());
         }
@@ -139,7 +139,7 @@ impl PackFiles {
     }
 
     /// For a path that [`Self::kind`] found to be a file.
-    pub(super) fn file(&self, path: &str) -> Result<PackFile, Refusal> {
+    pub(super) fn file(&self, path: &str) -> Result<PackFile, UsageError> {
         let file = match &self.0 {
             Store::Memory(files) => {
                 files.iter().find(|file| file.path == path).cloned().ok_or(ErrorKind::NotFound.into())
@@ -173,6 +173,6 @@ fn name_of(entry: &fs::DirEntry) -> std::io::Result<String> {
     entry.file_name().into_string().map_err(not_text)
 }
 
-fn unreadable(path: &str) -> impl Fn(std::io::Error) -> Refusal {
-    move |error| Refusal::new(format!("cannot read {} in the pack: {error}", quoted(path)))
+fn unreadable(path: &str) -> impl Fn(std::io::Error) -> UsageError {
+    move |error| UsageError::new(format!("cannot read {} in the pack: {error}", quoted(path)))
 }

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::problem::quoted;
 use super::template::OPEN;
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 pub trait Form {
     type Value;
-    fn parse(text: &str) -> Result<Self::Value, Refusal>;
+    fn parse(text: &str) -> Result<Self::Value, UsageError>;
 }
 
 /// `form!(Name -> Value, what it is, hint, |text| Option<Value> or Result<Value, cause>)`
@@ -32,16 +32,16 @@ macro_rules! form {
         impl Form for $name {
             type Value = $value;
 
-            fn parse(text: &str) -> Result<$value, Refusal> {
-                let parse: fn(&str) -> Result<$value, Refusal> = $parse;
+            fn parse(text: &str) -> Result<$value, UsageError> {
+                let parse: fn(&str) -> Result<$value, UsageError> = $parse;
                 parse(text)
             }
         }
     };
 }
 
-fn not(text: &str, what: &str) -> Refusal {
-    Refusal::new(format!("{} is not {what}", quoted(text)))
+fn not(text: &str, what: &str) -> UsageError {
+    UsageError::new(format!("{} is not {what}", quoted(text)))
 }
 
 /// Letters, digits and the given signs, but never nothing.
@@ -71,7 +71,7 @@ fn relative(path: &str) -> Option<String> {
     tidy(path).filter(|_| !path.starts_with(['/', '~']))
 }
 
-fn glob(text: &str, pattern: &str) -> Result<String, Refusal> {
+fn glob(text: &str, pattern: &str) -> Result<String, UsageError> {
     match globset::Glob::new(pattern) {
         Ok(_) => Ok(text.to_owned()),
         Err(error) => Err(not(text, &format!("a glob: {}", error.kind()))
@@ -95,8 +95,8 @@ form!(CommaList -> Vec<String>, |text| {
     Ok(text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect())
 });
 form!(Script -> String, |text| match text.trim() {
-    "" => Err(Refusal::new("the script is empty").hint("write the commands to run")),
-    script if script.contains(OPEN) => Err(Refusal::new("`${{` is refused in `run`, where a value would become shell code")
+    "" => Err(UsageError::new("the script is empty").hint("write the commands to run")),
+    script if script.contains(OPEN) => Err(UsageError::new("`${{` is refused in `run`, where a value would become shell code")
         .hint("set a variable in `env` and use \"$NAME\"; each axis is already there as \"$MATRIX_<AXIS>\"")),
     _ => Ok(text.to_owned()),
 });

@@ -16,7 +16,7 @@ use super::problem::{Place, Problem, Sources, quoted, unknown};
 use super::recipe::Recipe;
 use super::yaml::{self, Node};
 use super::{Login, Manifest, Mode, Variants, limits};
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 const EXTENSIONS: [&str; 2] = [".yaml", ".yml"];
 
@@ -66,7 +66,7 @@ impl Loader<'_> {
                 }
                 None => {
                     let message = format!("{folder} has neither a `Dockerfile` nor an `image.yaml`");
-                    return Err(Refusal::new(message).hint("add one, or remove the folder").into());
+                    return Err(UsageError::new(message).hint("add one, or remove the folder").into());
                 }
             };
             images.insert(name, variants);
@@ -120,12 +120,12 @@ impl Loader<'_> {
     }
 
     /// Without hidden files, which editors leave behind.
-    fn names_in(&self, folder: &str) -> Result<Vec<String>, Refusal> {
+    fn names_in(&self, folder: &str) -> Result<Vec<String>, UsageError> {
         let names: Vec<_> =
             self.files.names_in(folder)?.into_iter().filter(|name| !name.starts_with('.')).collect();
         if names.len() > limits::DEFINITIONS {
             let message = format!("{folder}/ holds more than {} entries", limits::DEFINITIONS);
-            return Err(Refusal::new(message).hint("split the pack"));
+            return Err(UsageError::new(message).hint("split the pack"));
         }
         Ok(names)
     }
@@ -148,7 +148,7 @@ impl Loader<'_> {
                 found.push((path, size));
             }
         }
-        let refuse = |message: String, hint: &str| Problem::from(Refusal::new(message).hint(hint));
+        let refuse = |message: String, hint: &str| Problem::from(UsageError::new(message).hint(hint));
         let path = match &found[..] {
             [] => return Ok(None),
             [(path, size)] if *size <= limits::YAML_KIB << 10 => path,
@@ -235,6 +235,6 @@ fn misplaced(key: &str, place: Place) -> Problem {
     place.refuse(format!("`{key}` cannot stand inside this overlay"), hint)
 }
 
-fn in_path(path: &str, refusal: Refusal) -> Refusal {
-    Refusal { message: format!("{}: {}", quoted(path), refusal.message), ..refusal }
+fn in_path(path: &str, refusal: UsageError) -> UsageError {
+    UsageError { message: format!("{}: {}", quoted(path), refusal.message), ..refusal }
 }

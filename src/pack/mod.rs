@@ -44,7 +44,7 @@ pub use recipe::{ContainerKeys, Network, Ready, Recipe};
 pub use schema::{SchemaKind, schema};
 pub use template::Scope;
 
-use crate::error::Refusal;
+use crate::error::UsageError;
 use load::Loader;
 use problem::Sources;
 
@@ -141,7 +141,7 @@ impl Pack {
     }
 
     /// Shows a problem with the line of the pack that it is about.
-    pub fn explain(&self, problem: Problem) -> Refusal {
+    pub fn explain(&self, problem: Problem) -> UsageError {
         self.sources.explain(problem)
     }
 }

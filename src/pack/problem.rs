@@ -5,7 +5,7 @@ use std::ops::Range;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde::Deserialize;
 
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 /// A range of bytes in one of the [`Sources`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -16,18 +16,18 @@ pub struct Place {
 }
 
 impl Place {
-    pub fn blame(self, refusal: Refusal) -> Problem {
+    pub fn blame(self, refusal: UsageError) -> Problem {
         Problem { refusal, place: Some(self) }
     }
 
     pub fn refuse(self, message: impl Into<String>, hint: impl Into<String>) -> Problem {
-        self.blame(Refusal::new(message).hint(hint))
+        self.blame(UsageError::new(message).hint(hint))
     }
 }
 
 #[derive(Debug)]
 pub struct Problem {
-    pub(super) refusal: Refusal,
+    pub(super) refusal: UsageError,
     pub(super) place: Option<Place>,
 }
 
@@ -38,8 +38,8 @@ impl Problem {
     }
 }
 
-impl From<Refusal> for Problem {
-    fn from(refusal: Refusal) -> Self {
+impl From<UsageError> for Problem {
+    fn from(refusal: UsageError) -> Self {
         Self { refusal, place: None }
     }
 }
@@ -64,7 +64,7 @@ impl Sources {
         (file, &self.0[file].1)
     }
 
-    pub fn explain(&self, Problem { refusal, place }: Problem) -> Refusal {
+    pub fn explain(&self, Problem { refusal, place }: Problem) -> UsageError {
         let Some(place) = place else { return refusal };
         let (path, text) = &self.0[place.file];
         let span = underline(text, place, &refusal.message);
@@ -79,7 +79,7 @@ impl Sources {
         let message = Renderer::plain()
             .render(&report)
             .replace(|each| ('\u{80}'..='\u{9f}').contains(&each), "\u{fffd}");
-        Refusal { message, hint: refusal.hint.clone() }
+        UsageError { message, hint: refusal.hint.clone() }
     }
 }
 
@@ -109,7 +109,7 @@ pub fn quoted(text: &str) -> String {
 }
 
 /// Refuses `typed`, with the nearest of the `known` names as the hint, or else a list of them.
-pub fn unknown<'a>(message: String, typed: &str, known: impl IntoIterator<Item = &'a str>) -> Refusal {
+pub fn unknown<'a>(message: String, typed: &str, known: impl IntoIterator<Item = &'a str>) -> UsageError {
     const LISTED: usize = 30;
     let known: Vec<&str> = known.into_iter().collect();
     let listed = known.iter().take(LISTED).map(|name| quoted(name)).collect::<Vec<_>>().join(", ");
@@ -120,5 +120,5 @@ pub fn unknown<'a>(message: String, typed: &str, known: impl IntoIterator<Item =
     };
     // Comparing takes the product of the lengths, and no name is this long.
     let typed = &typed[..typed.floor_char_boundary(200)];
-    Refusal::new(message).suggest(typed, known, otherwise)
+    UsageError::new(message).suggest(typed, known, otherwise)
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::forms::{Form, Variable};
 use super::matrix::MatrixValue;
 use super::problem::quoted;
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 pub const OPEN: &str = "${{";
 const TERMS: &str = "`${{ }}` holds `matrix.AXIS`, `matrix.AXIS.FIELD`, `env.NAME`, `release` \
@@ -42,7 +42,7 @@ pub struct Scope<'a> {
 }
 
 impl Template {
-    pub fn parse(mut text: &str) -> Result<Self, Refusal> {
+    pub fn parse(mut text: &str) -> Result<Self, UsageError> {
         let mut parts = Vec::new();
         while let Some((before, inside)) = text.split_once(OPEN) {
             let (terms, after) = parse_choice(inside)?;
@@ -106,7 +106,7 @@ impl Scope<'_> {
 }
 
 /// Reads terms up to the closing braces, and returns what follows those.
-fn parse_choice(mut text: &str) -> Result<(Vec<Term>, &str), Refusal> {
+fn parse_choice(mut text: &str) -> Result<(Vec<Term>, &str), UsageError> {
     let mut terms = Vec::new();
     loop {
         let (term, rest) = parse_term(text.trim_start())?;
@@ -119,9 +119,10 @@ fn parse_choice(mut text: &str) -> Result<(Vec<Term>, &str), Refusal> {
     }
 }
 
-fn parse_term(text: &str) -> Result<(Term, &str), Refusal> {
+fn parse_term(text: &str) -> Result<(Term, &str), UsageError> {
     if let Some(quote) = text.chars().next().filter(|first| matches!(first, '\'' | '"')) {
-        let unclosed = || Refusal::new("a quote is never closed in `${{ }}`").hint(format!("add a {quote}"));
+        let unclosed =
+            || UsageError::new("a quote is never closed in `${{ }}`").hint(format!("add a {quote}"));
         let (literal, rest) = text[1..].split_once(quote).ok_or_else(unclosed)?;
         return Ok((Term::Literal(literal.into()), rest));
     }
@@ -133,14 +134,14 @@ fn parse_term(text: &str) -> Result<(Term, &str), Refusal> {
         ["env", name] => Term::Env(Variable::parse(name)?),
         ["matrix", axis] => Term::Matrix { axis: axis.into(), field: None },
         ["matrix", axis, field] => Term::Matrix { axis: axis.into(), field: Some(field.into()) },
-        _ => return Err(Refusal::new(format!("unknown term {}", quoted(word))).hint(TERMS)),
+        _ => return Err(UsageError::new(format!("unknown term {}", quoted(word))).hint(TERMS)),
     };
     Ok((term, rest))
 }
 
-fn unexpected(rest: &str) -> Refusal {
+fn unexpected(rest: &str) -> UsageError {
     match rest.split_whitespace().next() {
-        None | Some("}") => Refusal::new("`${{` is never closed").hint("end it with `}}`"),
-        Some(word) => Refusal::new(format!("unexpected {} in `${{{{ }}}}`", quoted(word))).hint(TERMS),
+        None | Some("}") => UsageError::new("`${{` is never closed").hint("end it with `}}`"),
+        Some(word) => UsageError::new(format!("unexpected {} in `${{{{ }}}}`", quoted(word))).hint(TERMS),
     }
 }

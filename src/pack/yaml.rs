@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScanError, StrInput};
 use indexmap::IndexMap;
-use serde_saphyr::granit_parser::{ErrorKind, Event, Marker, Parser, ScanError, StrInput};
 
 use super::limits;
 use super::problem::{Place, Problem, quoted};

@@ -16,7 +16,7 @@ use anyhow::Result;
 pub use job::*;
 
 use crate::digest::Digest;
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::event::Shard;
 use crate::pack::{Catalog, Listed, Mode, Pack, Problem, Recipe, Scope, limits};
 use resolve::Resolver;
@@ -87,7 +87,7 @@ fn make_plan(pack: &Pack, request: &Request, host: &Host) -> Result<Plan, Proble
     let catalog = match request.selection {
         Selection::DefaultImage if pack.manifest.image.is_none() => {
             let hint = "name a job, or set `image` in pack.yaml";
-            return Err(Refusal::new("the pack has no default image").hint(hint).into());
+            return Err(UsageError::new("the pack has no default image").hint(hint).into());
         }
         Selection::DefaultImage => {
             Catalog::of(vec![Listed { id: "shell".into(), name: "shell", recipe: &blank, cell: Vec::new() }])
@@ -110,11 +110,11 @@ fn make_plan(pack: &Pack, request: &Request, host: &Host) -> Result<Plan, Proble
 }
 
 /// Adds the repeats round by round, so that a run stopped early has tried every job about as often.
-fn repeated(mut slots: Vec<Slot>, times: u32) -> Result<Vec<Slot>, Refusal> {
+fn repeated(mut slots: Vec<Slot>, times: u32) -> Result<Vec<Slot>, UsageError> {
     let selected: Vec<_> = slots.iter().filter(|slot| times > 1 && slot.selected).cloned().collect();
     if slots.len() + selected.len() * times.saturating_sub(1) as usize > limits::JOBS {
         let message = format!("repeating {times} times makes more than {} jobs", limits::JOBS);
-        return Err(Refusal::new(message).hint("lower --repeat, or select fewer jobs"));
+        return Err(UsageError::new(message).hint("lower --repeat, or select fewer jobs"));
     }
     for round in 2..=times {
         slots.extend(selected.iter().map(|slot| Slot { id: format!("{}#{round}", slot.id), ..slot.clone() }));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{Host, Selection};
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::pack::{Catalog, Listed, Place, Problem, Scope, in_order, limits, quoted, unknown};
 
 /// A job of the plan, before its values are resolved.
@@ -60,7 +60,9 @@ impl<'a> Selector<'a> {
     fn select(&mut self, selection: &Selection) -> Result<Vec<usize>, Problem> {
         let jobs = &self.catalog.jobs;
         if jobs.is_empty() {
-            return Err(Refusal::new("the pack has no recipe").hint("add `recipes/NAME.yaml` to it").into());
+            return Err(UsageError::new("the pack has no recipe")
+                .hint("add `recipes/NAME.yaml` to it")
+                .into());
         }
         match selection {
             Selection::Everything | Selection::DefaultImage => Ok((0..jobs.len()).collect()),
@@ -163,7 +165,7 @@ impl<'a> Selector<'a> {
         if taken.is_empty() {
             let example = shell_words::quote(&self.catalog.jobs[near[0]].id);
             let message = format!("{what} takes no job: each is manual, excluded or left out by `select`");
-            return Err(Refusal::new(message)
+            return Err(UsageError::new(message)
                 .hint(format!("name one in full: `ocdock run {example}`"))
                 .into());
         }
@@ -172,7 +174,7 @@ impl<'a> Selector<'a> {
 }
 
 /// A value that several axes have goes to the first of them that has none yet.
-fn name_values<'a>(job: &Listed<'a>, values: &[String]) -> Result<Named<'a>, Refusal> {
+fn name_values<'a>(job: &Listed<'a>, values: &[String]) -> Result<Named<'a>, UsageError> {
     let axes = &job.recipe.matrix.axes;
     let mut named = Named::new();
     for typed in values {
@@ -187,7 +189,7 @@ fn name_values<'a>(job: &Listed<'a>, values: &[String]) -> Result<Named<'a>, Ref
         let Some((axis, value)) = free.or(readings.first()) else {
             let message = format!("the recipe {} has no value {}", quoted(job.name), quoted(typed));
             return Err(match axes.is_empty() {
-                true => Refusal::new(message).hint(
+                true => UsageError::new(message).hint(
                     "it has no matrix; use `ocdock run A B` for several recipes, and `--` before arguments",
                 ),
                 false => unknown(message, typed, axes.iter().flat_map(|axis| axis.names())),

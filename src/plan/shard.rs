@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, HashMap};
 
 use super::select::Slot;
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::event::Shard;
 
 /// Deals out the chains of `needs`, the longest first, each to the shard that has the fewest jobs.
-pub fn take(slots: Vec<Slot>, Shard { index, count }: Shard) -> Result<Vec<Slot>, Refusal> {
+pub fn take(slots: Vec<Slot>, Shard { index, count }: Shard) -> Result<Vec<Slot>, UsageError> {
     if !(1..=count).contains(&index) {
         let message = format!("there is no shard {index} of {count}");
-        return Err(Refusal::new(message).hint("write --shard K/N with K from 1 to N"));
+        return Err(UsageError::new(message).hint("write --shard K/N with K from 1 to N"));
     }
     let mut chains = chains(&slots);
     chains.sort_by_key(|chain| Reverse(chain.len()));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::event::{Event, Record, RunInfo};
 
 pub const FILE: &str = "events.jsonl";
@@ -24,7 +24,7 @@ impl Journal {
         let file = File::options().create(true).append(true).open(&path).with_context(cannot)?;
         // Any other error is a file system without locks, which can still hold results.
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            let refusal = Refusal::new(format!("another run is writing to {}", folder.display()));
+            let refusal = UsageError::new(format!("another run is writing to {}", folder.display()));
             return Err(refusal.hint("wait for it, or give --out another folder").into());
         }
         // Truncating makes ext4 flush the file when it is closed, so an empty one is left alone.
@@ -49,16 +49,18 @@ pub fn is_live(folder: &Path) -> bool {
 
 /// The folder's events, starting with `RunStarted`. A line that is cut short, or that only
 /// another version of ocdock knows, is passed over.
-pub fn read(folder: &Path) -> Result<Vec<Record>, Refusal> {
+pub fn read(folder: &Path) -> Result<Vec<Record>, UsageError> {
     let path = folder.join(FILE);
     let hint = "name a run's folder: the one given to --out, or the one that holds its report.html";
     let bytes = fs::read(&path)
-        .map_err(|error| Refusal::new(format!("cannot read {}: {error}", path.display())).hint(hint))?;
+        .map_err(|error| UsageError::new(format!("cannot read {}: {error}", path.display())).hint(hint))?;
     let records: Vec<_> = (bytes.split(|&byte| byte == b'\n').filter_map(parse::<Record>))
         .skip_while(|record| !matches!(record.event, Event::RunStarted(_)))
         .collect();
     if records.is_empty() {
-        return Err(Refusal::new(format!("{} does not hold the start of a run", path.display())).hint(hint));
+        return Err(
+            UsageError::new(format!("{} does not hold the start of a run", path.display())).hint(hint)
+        );
     }
     Ok(records)
 }
@@ -98,7 +100,7 @@ mod tests {
         let mut journal = Journal::create(folder.path()).unwrap();
         journal.append(&samples::mixed()[0]).unwrap();
         assert!(is_live(folder.path()));
-        assert!(Journal::create(folder.path()).err().unwrap().is::<Refusal>());
+        assert!(Journal::create(folder.path()).err().unwrap().is::<UsageError>());
         assert_eq!(read(folder.path()).unwrap().len(), 1);
     }
 }

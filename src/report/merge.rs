@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::model::Run;
 use super::{journal, text};
 use crate::digest::Digest;
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::event::{Event, FORMAT, Record, RunInfo};
 
 /// The folder of a run that is over.
@@ -20,11 +20,10 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn read(folder: &Path) -> Result<Self, Refusal> {
+    pub fn read(folder: &Path) -> Result<Self, UsageError> {
         if journal::is_live(folder) {
-            return Err(
-                Refusal::new(format!("the run in {} is still going", folder.display())).hint("wait for it")
-            );
+            return Err(UsageError::new(format!("the run in {} is still going", folder.display()))
+                .hint("wait for it"));
         }
         let records = journal::read(folder)?;
         Ok(Self { folder: folder.into(), run: Run::of(&records), records })
@@ -36,40 +35,40 @@ impl Source {
 }
 
 /// Puts `shards` in order, and refuses them unless they are all the parts of one run, once each.
-pub fn check(shards: &mut [Source]) -> Result<(), Refusal> {
+pub fn check(shards: &mut [Source]) -> Result<(), UsageError> {
     shards.sort_by_key(Source::index);
     let [first, ..] = &*shards else { return Ok(()) };
     let mut count = 0;
     for shard in &*shards {
         let [ours, theirs] = [first, shard].map(|source| source.folder.display());
         let Some(part) = shard.run.info.shard else {
-            let refusal = Refusal::new(format!("the run in {theirs} is not a shard"));
+            let refusal = UsageError::new(format!("the run in {theirs} is not a shard"));
             return Err(refusal.hint("only runs made with --shard K/N can be merged"));
         };
         count = part.count;
         if let Some(difference) = difference(&first.run.info, &shard.run.info) {
             let refusal =
-                Refusal::new(format!("{ours} and {theirs} are not shards of one run: {difference}"));
+                UsageError::new(format!("{ours} and {theirs} are not shards of one run: {difference}"));
             return Err(refusal.hint("run every shard on the same commit, with the same selection and flags"));
         }
     }
     if let Some([a, b]) = shards.array_windows().find(|[a, b]| a.index() == b.index()) {
         let (index, a, b) = (a.index(), a.folder.display(), b.folder.display());
-        let refusal = Refusal::new(format!("shard {index}/{count} is given twice: in {a} and in {b}"));
+        let refusal = UsageError::new(format!("shard {index}/{count} is given twice: in {a} and in {b}"));
         return Err(refusal.hint("leave one of them out"));
     }
     let present: HashSet<_> = shards.iter().map(Source::index).collect();
     let absent = (1..=count).filter(|index| !present.contains(index));
     let missing: Vec<_> = absent.take(20).map(|index| format!("{index}/{count}")).collect();
     if !missing.is_empty() {
-        let refusal = Refusal::new(format!("a merge needs every shard; missing: {}", missing.join(", ")));
+        let refusal = UsageError::new(format!("a merge needs every shard; missing: {}", missing.join(", ")));
         return Err(
             refusal.hint("name the folders of all shards, or leave out --out to rebuild one shard's reports")
         );
     }
     let mut seen = HashSet::new();
     match shards.iter().flat_map(|shard| shard.run.jobs.keys()).find(|&id| !seen.insert(id)) {
-        Some(id) => Err(Refusal::new(format!("the job `{}` is in two shards", text::line(id)))
+        Some(id) => Err(UsageError::new(format!("the job `{}` is in two shards", text::line(id)))
             .hint("run every shard with the same version of ocdock")),
         None => Ok(()),
     }

@@ -3,7 +3,7 @@
 use std::{env, fs};
 
 use super::{history, journal};
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::state::State;
 
 const VARIABLE: &str = "OCDOCK_KEEP_RUNS";
@@ -13,16 +13,16 @@ const VARIABLE: &str = "OCDOCK_KEEP_RUNS";
 pub struct Keep(usize);
 
 impl Keep {
-    pub fn from_env() -> Result<Self, Refusal> {
+    pub fn from_env() -> Result<Self, UsageError> {
         Self::parse(&env::var_os(VARIABLE).unwrap_or_default().to_string_lossy())
     }
 
-    fn parse(text: &str) -> Result<Self, Refusal> {
+    fn parse(text: &str) -> Result<Self, UsageError> {
         match text.trim() {
             "" => Ok(Self(100)),
             "all" => Ok(Self(usize::MAX)),
             number => number.parse().ok().filter(|&runs| runs > 0).map(Self).ok_or_else(|| {
-                Refusal::new(format!("{VARIABLE} is {number:?}, which is no number of runs"))
+                UsageError::new(format!("{VARIABLE} is {number:?}, which is no number of runs"))
                     .hint("set it to 1 or more, or to `all`")
             }),
         }

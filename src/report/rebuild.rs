@@ -13,7 +13,7 @@ use super::prune::{self, Keep};
 use super::terminal::{LogHint, Terminal};
 use super::trend::Trends;
 use super::{Options, history, publish, reuse};
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 /// Reports on one run or all the shards of one in `options.folder`, and returns the run's exit code.
 pub fn from_folders(folders: &[impl AsRef<Path>], options: &Options) -> Result<u8> {
@@ -25,7 +25,7 @@ pub fn from_folders(folders: &[impl AsRef<Path>], options: &Options) -> Result<u
         (true, 1) => sources.remove(0).run,
         (true, _) => {
             let refusal =
-                Refusal::new(format!("--out {} is one of the folders to merge", options.folder.display()));
+                UsageError::new(format!("--out {} is one of the folders to merge", options.folder.display()));
             return Err(refusal.hint("give --out a folder of its own").into());
         }
         (false, _) => assemble(sources, options)?,

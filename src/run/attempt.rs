@@ -65,7 +65,7 @@ pub async fn attempt(
     let result = tokio::select! {
         biased;
         () = cancel.cancelled() => Err(cancelled()),
-        Some(setback) = first_exit.recv() => Err(errored(setback.into())),
+        Some(failure) = first_exit.recv() => Err(errored(failure.into())),
         result = with_services => result.map_err(errored),
     };
     let mut result =

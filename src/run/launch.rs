@@ -16,7 +16,7 @@ use super::prepare::Prepared;
 use super::upload::Upload;
 use crate::auth::Grant;
 use crate::engine::{Attachment, Chunk, Container, ContainerSpec, Mount, MountSource, Stdio};
-use crate::error::Setback;
+use crate::error::JobError;
 use crate::pack::PackFile;
 use crate::plan;
 
@@ -158,5 +158,5 @@ async fn wait_for_boot(Stdio { input, mut output }: Stdio) -> Result<Stdio> {
         Some(line) => format!("cannot set up the container: {line}"),
         None => "the container ended before its job could start".to_owned(),
     };
-    Err(Setback { reason, tail, log: None }.into())
+    Err(JobError { reason, tail, log: None }.into())
 }

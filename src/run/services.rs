@@ -14,7 +14,7 @@ use super::launch::{Launch, Started};
 use super::ready::wait_until_ready;
 use super::verdict::describe_exit;
 use crate::engine::{Container, Stdio};
-use crate::error::Setback;
+use crate::error::JobError;
 use crate::event::Sender;
 use crate::log::{self, Log};
 use crate::plan::{Ready, ReadyCheck, Service};
@@ -26,7 +26,7 @@ pub struct RunningService {
 /// Starts every service and waits until it is ready. Whenever one ends, `exits` hears why.
 pub async fn start_services(
     setting: &Setting<'_>,
-    exits: &mpsc::UnboundedSender<Setback>,
+    exits: &mpsc::UnboundedSender<JobError>,
 ) -> Result<Vec<RunningService>> {
     let mut waiting: Vec<_> = setting.job().services.iter().enumerate().collect();
     let mut running = Vec::new();
@@ -47,7 +47,7 @@ async fn start(
     setting: &Setting<'_>,
     position: usize,
     service: &Service,
-    exits: mpsc::UnboundedSender<Setback>,
+    exits: mpsc::UnboundedSender<JobError>,
 ) -> Result<RunningService> {
     let name = service.name.clone();
     let log_name = log::service_log(&setting.job().id, &name);
@@ -68,8 +68,8 @@ async fn start(
     let log = Arc::new(Mutex::new(setting.open_log(&log_name, Some(&name), reader)?));
     let blame = {
         let log = log.clone();
-        move |error: anyhow::Error| Setback {
-            reason: format!("service {name}: {}", Setback::of(error).reason),
+        move |error: anyhow::Error| JobError {
+            reason: format!("service {name}: {}", JobError::of(error).reason),
             tail: log.lock().expect("no holder panics").tail(),
             log: Some(log_name.clone()),
         }

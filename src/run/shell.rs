@@ -15,7 +15,7 @@ use super::prepare::{Prepared, prepare};
 use super::services::start_services;
 use super::{Workshop, boot};
 use crate::engine::{Container, Stdio};
-use crate::error::Setback;
+use crate::error::JobError;
 use crate::event::JobResult;
 use crate::mask::Masker;
 use crate::pack::PackFile;
@@ -63,18 +63,18 @@ pub async fn open_shell(
     terminal: &Terminal,
 ) -> Result<i64> {
     let not_opened = |result: Box<JobResult>| {
-        anyhow!(Setback { reason: result.reason.unwrap_or_default(), tail: result.tail, log: None })
+        anyhow!(JobError { reason: result.reason.unwrap_or_default(), tail: result.tail, log: None })
     };
     let prepared = prepare(workshop, Arc::new(job)).await.map_err(not_opened)?;
     let setting = Setting::arrange(workshop, &prepared).await.map_err(not_opened)?;
     let (exits, mut first_exit) = mpsc::unbounded_channel();
     let services = tokio::select! {
         biased;
-        Some(setback) = first_exit.recv() => Err(setback),
-        services = start_services(&setting, &exits) => services.map_err(Setback::of),
+        Some(failure) = first_exit.recv() => Err(failure),
+        services = start_services(&setting, &exits) => services.map_err(JobError::of),
     };
     let _services = services
-        .map_err(|setback| Setback { reason: setting.masker.mask_str(&setback.reason), ..setback })?;
+        .map_err(|failure| JobError { reason: setting.masker.mask_str(&failure.reason), ..failure })?;
     let launch = Launch {
         idle: true,
         extra_file: Some(job_script(&prepared.containers[0])),

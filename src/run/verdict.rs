@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::error::Setback;
+use crate::error::JobError;
 use crate::event::{JobResult, Verdict};
 use crate::log::shown;
 use crate::mask::Masker;
@@ -96,7 +96,7 @@ pub fn ended(verdict: Verdict, reason: impl Into<String>) -> JobResult {
 }
 
 pub fn errored(error: anyhow::Error) -> Box<JobResult> {
-    let Setback { reason, tail, log } = Setback::of(error);
+    let JobError { reason, tail, log } = JobError::of(error);
     Box::new(JobResult { tail, log, ..ended(Verdict::Error, reason) })
 }
 

@@ -11,7 +11,7 @@ use super::dockerignore::{Dockerignore, clean};
 use super::entry::{self, Kind, as_path};
 use super::snapshot::Snapshot;
 use crate::digest::Digest;
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 const LARGEST_DOCKERIGNORE: u64 = 1 << 20;
 const MOST_LINKS_FOLLOWED: usize = 40;
@@ -39,12 +39,12 @@ impl BuildContext {
         let name = clean(dockerfile);
         if name.starts_with("../") {
             let message = format!("the Dockerfile `{dockerfile}` is outside its context `{context}`");
-            bail!(Refusal::new(message).hint("set `context` to a folder that holds it"));
+            bail!(UsageError::new(message).hint("set `context` to a folder that holds it"));
         }
         let Some(dockerfile) = find_file(snapshot, format!("{prefix}{name}"))? else {
             let path = snapshot.disk.locate(format!("{prefix}{name}").as_bytes());
             bail!(
-                Refusal::new(format!("{} is not among the checkout's files", path.display()))
+                UsageError::new(format!("{} is not among the checkout's files", path.display()))
                     .hint("check `context` and `dockerfile` in image.yaml, and that git does not ignore it")
             );
         };
@@ -137,7 +137,7 @@ fn read_dockerignore(snapshot: &Snapshot, prefix: &str, dockerfile: &str) -> Res
         let path = snapshot.disk.locate(name.as_bytes());
         let Some(size) = path.metadata().ok().filter(|it| it.is_file()).map(|it| it.len()) else { continue };
         if size > LARGEST_DOCKERIGNORE {
-            bail!(Refusal::new(format!("{name} is larger than 1 MiB")).hint("use fewer patterns"));
+            bail!(UsageError::new(format!("{name} is larger than 1 MiB")).hint("use fewer patterns"));
         }
         let bytes = std::fs::read(path).map_err(|error| snapshot.disk.unreadable(name.as_bytes(), error))?;
         return Ok(Dockerignore::parse(&name, &String::from_utf8_lossy(&bytes))?);
@@ -159,7 +159,7 @@ impl Inputs {
             let glob = clean(negated.unwrap_or(pattern));
             for glob in [clean(&format!("{glob}/**")), glob] {
                 globs.add(GlobBuilder::new(&glob).literal_separator(true).build().map_err(|error| {
-                    Refusal::new(format!("bad glob `{pattern}` in an image's `inputs`: {}", error.kind()))
+                    UsageError::new(format!("bad glob `{pattern}` in an image's `inputs`: {}", error.kind()))
                         .hint("write it like `src/**` or `!**/*.md`")
                 })?);
                 includes.push(negated.is_none());
@@ -246,7 +246,7 @@ mod tests {
         folder.link("app/loop", "loop").link("app/absolute", folder.join("outside"));
         for dockerfile in ["missing", "ignored", "../outside", "loop", "absolute", "."] {
             assert!(
-                context(&folder, "app", dockerfile).is_err_and(|error| error.is::<Refusal>()),
+                context(&folder, "app", dockerfile).is_err_and(|error| error.is::<UsageError>()),
                 "{dockerfile}"
             );
         }

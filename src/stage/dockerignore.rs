@@ -3,7 +3,7 @@
 
 use regex::RegexSet;
 
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 #[derive(Default)]
 pub struct Dockerignore {
@@ -14,7 +14,7 @@ pub struct Dockerignore {
 
 impl Dockerignore {
     /// `file` names the text in errors.
-    pub fn parse(file: &str, text: &str) -> Result<Self, Refusal> {
+    pub fn parse(file: &str, text: &str) -> Result<Self, UsageError> {
         let (mut expressions, mut brings_back) = (Vec::new(), Vec::new());
         for (index, line) in text.strip_prefix('\u{feff}').unwrap_or(text).lines().enumerate() {
             if line.starts_with('#') || line.trim().is_empty() {
@@ -23,13 +23,13 @@ impl Dockerignore {
             let negated = line.trim().strip_prefix('!');
             let pattern = negated.unwrap_or(line).trim();
             expressions.push(translate(pattern).map_err(|cause| {
-                Refusal::new(format!("{file}:{}: bad pattern {:?}: {cause}", index + 1, line.trim()))
+                UsageError::new(format!("{file}:{}: bad pattern {:?}: {cause}", index + 1, line.trim()))
                     .hint("put a backslash before a character that stands for itself")
             })?);
             brings_back.push(negated.is_some());
         }
         let patterns = RegexSet::new(expressions).map_err(|_| {
-            Refusal::new(format!("{file} is too large to match")).hint("use fewer or shorter patterns")
+            UsageError::new(format!("{file} is too large to match")).hint("use fewer or shorter patterns")
         })?;
         Ok(Self { patterns, brings_back })
     }

@@ -9,7 +9,7 @@ use ignore::WalkBuilder;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::entry::{as_path, folders_above};
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::subject::git;
 
 /// Paths relative to the checkout, in any order. Some may be missing on disk, or listed twice.
@@ -135,7 +135,7 @@ impl Excludes {
         let mut matcher = GitignoreBuilder::new(".");
         for pattern in patterns {
             matcher.add_line(None, pattern).map_err(|error| {
-                Refusal::new(format!("bad pattern in `excludes` of pack.yaml: {error}"))
+                UsageError::new(format!("bad pattern in `excludes` of pack.yaml: {error}"))
                     .hint("write it as in a .gitignore file")
             })?;
         }

@@ -12,7 +12,7 @@ use super::disk::Disk;
 use super::entry::{self, Entry, Kind};
 use super::listing::Listing;
 use super::stat_cache::StatCache;
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 /// In an image layer, a name that starts so deletes the file that it names.
 pub(super) const WHITEOUT: &[u8] = b".wh.";
@@ -57,9 +57,8 @@ impl Snapshot {
             batch.iter_mut().try_for_each(|entry| hash(&disk, entry, &mut buffer))
         })?;
         entries.retain(|entry| !entry.path.is_empty());
-        if let Some(Err(error)) = cache.map(|cache| cache.save(&entries)) {
-            tracing::warn!("cannot save the stat cache: {error}");
-        }
+        // Without the cache, the next scan is only slower.
+        let _ = cache.map(|cache| cache.save(&entries));
         Ok(Self { disk, digest: entry::tree_digest(&entries), entries, scan_time: started.elapsed() })
     }
 
@@ -122,7 +121,7 @@ fn refuse_whiteouts(disk: &Disk, entries: &[Entry]) -> Result<()> {
     if let Some(entry) = entries.iter().find(|entry| entry::split(&entry.path).1.starts_with(WHITEOUT)) {
         let path = disk.locate(&entry.path);
         bail!(
-            Refusal::new(format!(
+            UsageError::new(format!(
                 "cannot stage {path:?}: in an image, a name that starts with `.wh.` deletes a file"
             ))
             .hint("rename it, or list it in .gitignore if it is untracked")
@@ -248,7 +247,9 @@ mod tests {
         for path in ["dir/.wh.file", ".wh.dir/file"] {
             let folder = Scratch::folder();
             let scanned = Snapshot::scan(folder.write(path, "").path(), &[], Scratch::folder().path());
-            assert!(scanned.is_err_and(|error| error.is::<Refusal>() && error.to_string().contains(".wh.")));
+            assert!(
+                scanned.is_err_and(|error| error.is::<UsageError>() && error.to_string().contains(".wh."))
+            );
         }
     }
 

@@ -10,7 +10,7 @@ use std::path::{Component, Path};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::git;
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Change {
@@ -64,7 +64,7 @@ pub fn changes_since(root: &Path, commit: &str, excludes: &[String], most_bytes:
                 total += found.len();
                 if total > most_bytes {
                     let message = format!("the uncommitted changes pass {} MiB at {path}", most_bytes >> 20);
-                    bail!(Refusal::new(message).hint("commit or ignore the large files"));
+                    bail!(UsageError::new(message).hint("commit or ignore the large files"));
                 }
                 let kind = if found.permissions().mode() & 0o100 == 0 {
                     ChangeKind::File
@@ -75,7 +75,7 @@ pub fn changes_since(root: &Path, commit: &str, excludes: &[String], most_bytes:
             }
             Ok(_) if on_disk.join(".git").exists() => {
                 bail!(
-                    Refusal::new(format!("{path} is a repository of its own, with changes"))
+                    UsageError::new(format!("{path} is a repository of its own, with changes"))
                         .hint("commit them, there and here")
                 )
             }

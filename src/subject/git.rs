@@ -7,7 +7,7 @@ use std::process::{Child, ChildStdout, Command, Output, Stdio};
 use anyhow::{Context, Result, bail};
 
 pub use super::export::export;
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 /// Git sets these for its hooks, and they would override the folder that a command is given.
 const REPOSITORY_VARIABLES: [&str; 6] =
@@ -28,7 +28,7 @@ pub fn command(folder: &Path) -> Command {
 pub fn spawn(command: &mut Command) -> Result<Child> {
     command.spawn().map_err(|error| match error.kind() {
         ErrorKind::NotFound => {
-            Refusal::new("cannot find the `git` program").hint("install git, or add it to PATH").into()
+            UsageError::new("cannot find the `git` program").hint("install git, or add it to PATH").into()
         }
         _ => anyhow::Error::new(error).context("cannot run git"),
     })
@@ -94,7 +94,7 @@ pub fn governs(folder: &Path) -> Result<bool> {
 pub fn resolve_ref(root: &Path, name: &str) -> Result<String> {
     if work_tree_around(root).is_none() {
         let message = format!("cannot look up `{name}`: {} is not in a git repository", root.display());
-        bail!(Refusal::new(message).hint("run in a git checkout, or name one with -C"));
+        bail!(UsageError::new(message).hint("run in a git checkout, or name one with -C"));
     }
     let revision = format!("{name}^{{commit}}");
     let child =
@@ -105,7 +105,7 @@ pub fn resolve_ref(root: &Path, name: &str) -> Result<String> {
         return Ok(commit);
     }
     let names = output(command(root).args(["for-each-ref", "--format=%(refname:short)"]))?;
-    bail!(Refusal::new(format!("`{name}` names no commit in {}", root.display())).suggest(
+    bail!(UsageError::new(format!("`{name}` names no commit in {}", root.display())).suggest(
         name,
         names.lines(),
         "check the name, or `git fetch` it first"
@@ -135,10 +135,10 @@ mod tests {
         let repo = Scratch::repository();
         repo.write("file", "").commit();
         for name in ["mainn", "--all", "^main", "main..main", "main:file", ""] {
-            assert!(resolve_ref(repo.path(), name).unwrap_err().is::<Refusal>(), "{name}");
+            assert!(resolve_ref(repo.path(), name).unwrap_err().is::<UsageError>(), "{name}");
         }
         assert!(resolve_ref(repo.path(), "mainn").unwrap_err().to_string().contains("did you mean `main`"));
-        assert!(resolve_ref(Scratch::folder().path(), "main").unwrap_err().is::<Refusal>());
+        assert!(resolve_ref(Scratch::folder().path(), "main").unwrap_err().is::<UsageError>());
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 
 use super::{git, npm};
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 pub enum Lineage {
     Commits(PathBuf),
@@ -44,7 +44,7 @@ impl Lineage {
                     let known = oldest_first.iter().map(String::as_str);
                     let listing = format!("`npm view {package} versions` lists them");
                     bail!(
-                        Refusal::new(format!("{package} has no release {version}"))
+                        UsageError::new(format!("{package} has no release {version}"))
                             .suggest(&version, known, listing)
                     );
                 }
@@ -92,7 +92,7 @@ impl Search {
         let precedes = good != bad && lineage.suspects(&[bad.to_owned()], good)?.is_empty();
         if !precedes {
             bail!(
-                Refusal::new(format!("--good {good} does not come before --bad {bad}"))
+                UsageError::new(format!("--good {good} does not come before --bad {bad}"))
                     .hint("--good must be an ancestor, or an earlier release")
             );
         }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use crate::digest::Digest;
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::event::Subject;
 pub use changes::{Change, ChangeKind, apply_changes, changes_since, stays_inside};
 pub use lineage::{Finding, Lineage, Search};
@@ -31,7 +31,7 @@ pub fn find_checkout(dir: Option<&Path>) -> Result<PathBuf> {
         Err(error) => error.to_string(),
     };
     bail!(
-        Refusal::new(format!("cannot use {} as the checkout: {cause}", dir.display()))
+        UsageError::new(format!("cannot use {} as the checkout: {cause}", dir.display()))
             .hint("give -C the folder to test")
     )
 }
@@ -124,7 +124,7 @@ mod tests {
         let folder = Scratch::folder();
         folder.write("file", "");
         for name in ["file", "missing"] {
-            assert!(find_checkout(Some(&folder.join(name))).unwrap_err().is::<Refusal>());
+            assert!(find_checkout(Some(&folder.join(name))).unwrap_err().is::<UsageError>());
         }
         assert_eq!(find_checkout(Some(&folder.join("."))).unwrap(), folder.path());
     }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use semver::Version;
 use serde_json::Value;
 
-use crate::error::Refusal;
+use crate::error::UsageError;
 
 /// The version that a tag such as `latest`, or a range, stands for. An exact version needs no npm.
 pub fn resolve(package: &str, spec: &str) -> Result<String> {
@@ -16,7 +16,7 @@ pub fn resolve(package: &str, spec: &str) -> Result<String> {
     }
     view(&format!("{package}@{spec}"), "version")?.pop().ok_or_else(|| {
         let hint = format!("`npm view {package} versions dist-tags` lists the releases");
-        Refusal::new(format!("npm knows no release `{spec}` of {package}")).hint(hint).into()
+        UsageError::new(format!("npm knows no release `{spec}` of {package}")).hint(hint).into()
     })
 }
 
@@ -24,7 +24,9 @@ pub fn resolve(package: &str, spec: &str) -> Result<String> {
 pub fn versions(package: &str) -> Result<Vec<String>> {
     let versions = view(package, "versions")?;
     if versions.is_empty() {
-        bail!(Refusal::new(format!("npm knows no package {package}")).hint("check `package` in pack.yaml"));
+        bail!(
+            UsageError::new(format!("npm knows no package {package}")).hint("check `package` in pack.yaml")
+        );
     }
     Ok(versions)
 }
@@ -37,7 +39,7 @@ fn view(spec: &str, field: &str) -> Result<Vec<String>> {
     npm.args(["--", spec, field]).current_dir("/").stdin(Stdio::null());
     let output = match npm.output() {
         Err(error) if error.kind() == ErrorKind::NotFound => bail!(
-            Refusal::new(format!("cannot look up {spec}: the `npm` program is missing"))
+            UsageError::new(format!("cannot look up {spec}: the `npm` program is missing"))
                 .hint("install npm, or give --release an exact version such as 1.2.3")
         ),
         output => output.context("cannot run npm")?,
@@ -47,7 +49,7 @@ fn view(spec: &str, field: &str) -> Result<Vec<String>> {
         let stderr = String::from_utf8_lossy(&output.stderr);
         let cause = answer["error"]["summary"].as_str().unwrap_or(stderr.trim());
         bail!(
-            Refusal::new(format!("npm cannot look up {spec}: {cause}"))
+            UsageError::new(format!("npm cannot look up {spec}: {cause}"))
                 .hint("check npm's registry settings, or give --release an exact version such as 1.2.3")
         );
     }

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::event::{ImageInfo, Subject, Verdict};
 use crate::pack::PackFile;
 use crate::subject::{Change, ChangeKind, stays_inside};
@@ -86,7 +86,7 @@ pub fn open(path: &Path) -> Result<Opened> {
     let read = File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
     read.map_err(Into::into).and_then(|_| parse(bytes)).map_err(|error| {
         let message = format!("{} is no usable repro file: {error:#}", path.display());
-        Refusal::new(message).hint("get it again, whole, from whoever ran `ocdock repro JOB`").into()
+        UsageError::new(message).hint("get it again, whole, from whoever ran `ocdock repro JOB`").into()
     })
 }
 

@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use super::flags::Flags;
 use super::project::{PackSource, Project, host_env};
 use super::{console, run};
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::pack::{Pack, PackFiles};
 use crate::plan::Selection;
 use crate::report::text;
@@ -41,7 +41,7 @@ async fn replay(mut flags: Flags, path: &Path, args: Vec<String>) -> Result<u8> 
     if let Some(commit) = flags.git_ref.as_ref().filter(|commit| git::resolve_ref(&checkout, commit).is_err())
     {
         let message = format!("the repro is of commit {commit}, which {} does not have", checkout.display());
-        bail!(Refusal::new(message).hint("fetch it, or name a clone that has it with -C"));
+        bail!(UsageError::new(message).hint("fetch it, or name a clone that has it with -C"));
     }
 
     let (on, verdict) = (text::subject(&repro.subject), text::word(repro.verdict));

@@ -11,7 +11,7 @@ use crate::cli::console;
 use crate::cli::flags::Flags;
 use crate::cli::past::Past;
 use crate::cli::project::Project;
-use crate::error::Refusal;
+use crate::error::UsageError;
 use crate::event::{JobResult, RunInfo, Subject, without_repeat};
 use crate::mask::Masker;
 use crate::plan::{self, Request, Selection};
@@ -87,7 +87,7 @@ pub fn record(mut flags: Flags, job: &[String]) -> Result<u8> {
     let json = text::json(&repro) + "\n";
     if json.len() as u64 > file::MOST_BYTES {
         bail!(
-            Refusal::new("the pack and the changes are too large for a repro file")
+            UsageError::new("the pack and the changes are too large for a repro file")
                 .hint("keep large inputs in the checkout, committed")
         );
     }
@@ -103,9 +103,9 @@ fn one_result<'a>(run: &'a PastRun, ids: &[String]) -> Result<&'a JobResult> {
     let failed: Vec<_> = results.iter().copied().filter(|job| job.verdict.is_failure()).collect();
     match (results.as_slice(), failed.as_slice()) {
         ([only], _) | (_, [only]) => Ok(only),
-        ([], _) => bail!(Refusal::new("that job is still running").hint("wait for its end")),
+        ([], _) => bail!(UsageError::new("that job is still running").hint("wait for its end")),
         _ => bail!(
-            Refusal::new(format!("that names {} jobs", ids.len()))
+            UsageError::new(format!("that names {} jobs", ids.len()))
                 .hint(format!("name one: {}", ids.join(", ")))
         ),
     }
@@ -117,7 +117,7 @@ fn uncommitted(project: &Project, run: &RunInfo) -> Result<Vec<Change>> {
     }
     let Some(commit) = &run.subject.commit else {
         bail!(
-            Refusal::new("a repro names a commit, and this checkout has none")
+            UsageError::new("a repro names a commit, and this checkout has none")
                 .hint("commit the files with git, and run the job again")
         );
     };
