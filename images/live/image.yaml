@@ -4,7 +4,9 @@ target: build
 args:
   OPENCLAW_NODE_BOOKWORM_IMAGE: ${{ env.OPENCLAW_NODE_BOOKWORM_IMAGE || env.OCDOCK_BASE_IMAGE }}
   OPENCLAW_BUN_IMAGE: ${{ env.OPENCLAW_BUN_IMAGE }}
-  OPENCLAW_EXTENSIONS: ${{ env.OPENCLAW_EXTENSIONS }}
+  # Only the plugins named here get their dependencies. `acp-bind` needs acpx, and OpenAI's own
+  # address selects the Codex harness.
+  OPENCLAW_EXTENSIONS: acpx codex ${{ env.OPENCLAW_DOCKER_BUILD_EXTENSIONS || env.OPENCLAW_EXTENSIONS }}
   OPENCLAW_BUNDLED_PLUGIN_DIR: ${{ env.OPENCLAW_BUNDLED_PLUGIN_DIR }}
 # Tests and docs are read from the stage, so an edit to one builds nothing.
 # The workspace templates live among the docs, but the CLI reads them from /app.
