@@ -64,7 +64,13 @@ impl Engine {
         options.dockerfile = DOCKERFILE.to_owned();
         // If bollard knew that this is BuildKit, it would open a session of its own.
         options.version = BuilderVersion::BuilderV1;
-        let as_buildkit = |path: &str| path.replace("version=1", "version=2");
+        // The containerd store would gzip each layer, only to unpack it again at once.
+        let exporter = r#"[{"Type":"moby","Attrs":{"compression":"uncompressed"}}]"#;
+        let outputs = match self.facts().containerd_store {
+            true => format!("&outputs={}", utf8_percent_encode(exporter, NON_ALPHANUMERIC)),
+            false => String::new(),
+        };
+        let as_buildkit = move |path: &str| path.replace("version=1", "version=2") + &outputs;
         let docker = pin_version(docker, self.facts().api.clone(), as_buildkit);
         let steps = docker.build_image(options, Some(logins), Some(bollard::body_full(Default::default())));
         follow(steps, narrate).await.doing("build")

@@ -30,6 +30,8 @@ pub struct Facts {
     pub memory: u64,
     pub buildkit: bool,
     pub is_podman: bool,
+    /// It keeps images in containerd, as new installs do.
+    pub containerd_store: bool,
     /// A rootless engine may have no way to, and then ignores a limit without a word.
     pub limits_memory: bool,
     /// A bind mount of a private folder of the host may work.
@@ -143,6 +145,7 @@ fn facts(endpoint: &Endpoint, api: ApiVersion, version: SystemVersion, info: Sys
         // That store's BuildKit takes a context only from a session.
         buildkit: !podman && (hijack::is_possible(endpoint) || !containerd_store),
         is_podman: podman,
+        containerd_store,
         limits_memory: info.memory_limit != Some(false),
         // Elsewhere than on Linux the engine is in a VM, which may show its own folder instead of ours.
         may_bind_host: endpoint.is_local() && cfg!(target_os = "linux") && !confined,
