@@ -94,6 +94,9 @@ pub struct RunInfo {
     pub checkout: String,
     pub folder: String,
     pub subject: Subject,
+    /// A digest of the checkout's files, edits included. Absent if the run did not read them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub staged: Option<String>,
     pub mock: bool,
     pub parallel: usize,
     pub strict: bool,
@@ -220,12 +223,43 @@ pub struct JobResult {
     pub log: Option<String>,
     pub service_logs: Vec<String>,
     pub artifacts: Vec<String>,
-    /// The lines that matched `output.note`.
+    /// The lines that matched `output.note`, and ocdock's own remarks on the job.
     pub notes: Vec<String>,
     /// The last lines of whatever went wrong: the job, a service or a build.
     pub tail: Vec<String>,
     /// The job ran in an image that `--no-build` took although it is out of date.
     pub stale_image: bool,
+    /// What the job's `junit` files count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tests: Option<TestCounts>,
+    /// The first of the tests that failed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed_tests: Vec<TestFailure>,
+    /// The first of the tests that passed only when their suite tried them again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub flaky_tests: Vec<TestFailure>,
+    /// The run in which the job passed, if `--reuse` did not run it again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reused: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TestCounts {
+    pub passed: u64,
+    pub failed: u64,
+    pub skipped: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TestFailure {
+    pub name: String,
+    /// One line.
+    pub message: String,
+    /// The stack trace or the diff, as lines.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
