@@ -18,7 +18,7 @@ pub async fn shell(mut project: Project, job: &[String], command: Vec<String>) -
     let plan = project.plan(selection, Vec::new())?;
     let mut job = only_job(&plan)?.clone();
     if job.main.action == Action::ImageDefault {
-        job.main.action = Action::Script("echo 'this shell was opened without a job'".to_owned());
+        job.main.action = Action::Script("echo 'this shell was opened without a job'".into());
     }
     if command.is_empty() && !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
         bail!(

@@ -46,6 +46,14 @@ impl<'a> Catalog<'a> {
         Self { jobs, by_id }
     }
 
+    pub fn with_id(&self, id: &str) -> Result<usize, UsageError> {
+        let ids = self.by_id.keys().map(String::as_str);
+        self.by_id
+            .get(id)
+            .copied()
+            .ok_or_else(|| unknown(format!("the pack has no job {}", quoted(id)), id, ids))
+    }
+
     /// The job with this id, or those whose ids go on from it: `test` and `test:a` give `test:a:b`.
     pub fn starting_with(&self, start: &str) -> Vec<usize> {
         if let Some(exact) = self.by_id.get(start) {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::catalog::Catalog;
+use super::de::Placed;
 use super::field::Field;
 use super::files::Kind;
 use super::forms::Form;
@@ -12,6 +13,7 @@ use super::image::{DEFAULT_DOCKERFILE, ImageSpec};
 use super::matrix::{Cell, Matrix};
 use super::problem::{Place, Problem, quoted, unknown};
 use super::recipe::{ContainerKeys, Ready, Recipe};
+use super::short_form::ListOr;
 use super::template::{Scope, Term};
 use super::{Mode, Pack, limits};
 
@@ -126,7 +128,7 @@ impl<'a> Checker<'a> {
 
     fn recipe(&self, recipe: &Recipe) -> Result<(), Problem> {
         let main = recipe.container();
-        if main.run.is_none() && main.command.is_none() {
+        if main.run.is_none() && main.command.is_none() && main.args.is_none() {
             let hint = "add one; if this file is only there to be extended, start its name with `_`";
             return Err(recipe.place.refuse("the recipe has neither `run` nor `command`", hint));
         }
@@ -151,11 +153,22 @@ impl<'a> Checker<'a> {
         self.each(&recipe.timeout)?;
         self.each(&recipe.retries)?;
         self.each(&recipe.artifacts)?;
+        self.each(&recipe.inputs)?;
+        self.each(recipe.docker.0.iter().flat_map(|docker| &docker.images))?;
+        if let Some(Placed { value: ListOr(junit), place }) = &recipe.junit {
+            if junit.files.is_empty() {
+                return Err(
+                    place.refuse("`junit` names no file", "give `files`, a glob such as `reports/*.xml`")
+                );
+            }
+            self.each(&junit.files)?;
+            self.each(&junit.max_skipped)?;
+        }
         let output = &recipe.output;
         self.each([&output.proof, &output.skip, &output.fail, &output.note].into_iter().flatten())?;
         for (name, service) in &recipe.services {
             let keys = service.container();
-            if keys.image.is_none() && keys.run.is_none() && keys.command.is_none() {
+            if keys.image.is_none() && keys.run.is_none() && keys.command.is_none() && keys.args.is_none() {
                 let message =
                     format!("the service {} has no `image`, `run` or `command`", quoted(&name.text));
                 return Err(name.place.refuse(message, "add one, or check the service's name"));
@@ -169,13 +182,33 @@ impl<'a> Checker<'a> {
         if let (Some(_), Some(command)) = (keys.run, keys.command) {
             return Err(command.place.refuse("there are both `run` and `command`", "keep one of the two"));
         }
+        if let Some(args) = keys.args.filter(|_| keys.run.is_some() || keys.command.is_some()) {
+            let hint = "keep one: `args` go to the image's entrypoint, which `run` and `command` replace";
+            return Err(args.place.refuse("there is `args` beside `run` or `command`", hint));
+        }
+        if let Some(program) = keys.command.map(|command| &command.words[0])
+            && let Some(option) = self.known(program)?.iter().find(|program| program.starts_with('-'))
+        {
+            let message = format!("`command` starts with {}, which is not a program", quoted(option));
+            return Err(program.place.refuse(message, "use `args`, which go to the image's entrypoint"));
+        }
+        if let Some(Placed { value: setup, place }) = keys.setup {
+            if setup.run.is_none() {
+                return Err(
+                    place.refuse("`setup` has no `run`", "add the script that installs the dependencies")
+                );
+            }
+            self.each(&setup.inputs)?;
+            self.each(setup.env.values())?;
+        }
         self.each(keys.image.into_iter().chain(keys.tools.values()))?;
         self.each(keys.user)?;
-        self.each(keys.command.iter().flat_map(|command| &command.words).chain(keys.env.values()))?;
+        self.each(keys.command.into_iter().chain(keys.args).flat_map(|command| &command.words))?;
+        self.each(keys.env.values())?;
         self.each(keys.workdir)?;
         self.each(keys.cache.keys())?;
         self.each(keys.cache.values())?;
-        self.each(keys.memory)?;
+        self.each(keys.memory.into_iter().chain(keys.shm))?;
         self.each(keys.cpus)?;
         for list in keys.auth.all.iter().chain(&keys.auth.any).chain(&keys.auth.optional) {
             let names: BTreeSet<_> = self.known(list)?.into_iter().flatten().collect();
@@ -203,9 +236,17 @@ impl<'a> Checker<'a> {
     }
 
     fn ready(&self, ready: &Ready, place: Place) -> Result<(), Problem> {
-        let checks = [ready.tcp.is_some(), ready.http.is_some(), ready.log.is_some(), ready.run.is_some()];
+        let checks = [
+            ready.tcp.is_some(),
+            ready.http.is_some(),
+            ready.log.is_some(),
+            ready.run.is_some(),
+            ready.exit.is_some(),
+        ];
         if checks.into_iter().filter(|given| *given).count() != 1 {
-            return Err(place.refuse("`ready` takes one check", "give one of `tcp`, `http`, `log` and `run`"));
+            return Err(
+                place.refuse("`ready` takes one check", "give one of `tcp`, `http`, `log`, `run` and `exit`")
+            );
         }
         if let (None, Some((header, _))) = (&ready.http, ready.headers.first()) {
             return Err(header.place.refuse("`headers` go with `http` only", "remove them, or use `http`"));
@@ -214,6 +255,7 @@ impl<'a> Checker<'a> {
         self.each(&ready.http)?;
         self.each(ready.headers.values())?;
         self.each(&ready.log)?;
+        self.each(&ready.exit)?;
         self.each(&ready.timeout)
     }
 }

@@ -1,4 +1,4 @@
-//! `command`: a program and its arguments, with no shell.
+//! `command` and `args`: words that no shell reads.
 
 use std::fmt;
 
@@ -80,12 +80,11 @@ fn split(line: &str) -> Result<Vec<Template>, UsageError> {
         }
     }
     if let Some(operator) = find_operator(&outline) {
-        return Err(UsageError::new(format!("{} needs a shell, and `command` has none", quoted(operator)))
+        return Err(UsageError::new(format!("{} needs a shell, and there is none here", quoted(operator)))
             .hint("use `run` for a script, or put the word in quotes"));
     }
-    let words = shell_words::split(&outline).map_err(|_| {
-        UsageError::new("a quote is never closed in `command`").hint("close it, or write a list")
-    })?;
+    let words = shell_words::split(&outline)
+        .map_err(|_| UsageError::new("a quote is never closed").hint("close it, or write a list"))?;
     let mut choices = choices.into_iter();
     let refill = |word: &String| {
         let mut parts = Vec::new();

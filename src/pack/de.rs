@@ -9,6 +9,7 @@ use std::marker::PhantomData;
 use serde::de::value::{SeqDeserializer, StrDeserializer};
 use serde::de::{self, Deserialize, DeserializeOwned, DeserializeSeed, Visitor};
 
+use super::foreign;
 use super::problem::{Place, Problem, quoted, unknown};
 use super::yaml::{Entry, Node, Value};
 use crate::error::UsageError;
@@ -239,7 +240,11 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
         for (key, entry) in self.entries.by_ref() {
             if let Some(keys) = self.keys.filter(|keys| !keys.contains(&key.as_str())) {
                 let message = format!("unknown key {} in {}", quoted(key), self.name);
-                return Err(entry.key.blame(unknown(message, key, keys.iter().copied())));
+                let is_container = keys.contains(&"workdir");
+                return Err(match foreign::advice(key).filter(|_| is_container) {
+                    Some(advice) => entry.key.refuse(message, advice),
+                    None => entry.key.blame(unknown(message, key, keys.iter().copied())),
+                });
             }
             if !matches!(entry.node.value, Value::Null) {
                 self.pending = Some(Tree { node: &entry.node, name: Name::Key(key) });

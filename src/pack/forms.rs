@@ -11,6 +11,14 @@ pub trait Form {
     fn parse(text: &str) -> Result<Self::Value, UsageError>;
 }
 
+/// How many of a job's tests may be skipped.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum SkipLimit {
+    Count(u64),
+    /// Of all its tests, from 0 to 100.
+    Percent(f64),
+}
+
 /// `form!(Name -> Value, what it is, hint, |text| Option<Value> or Result<Value, cause>)`
 macro_rules! form {
     ($name:ident -> $value:ty, $what:literal, $hint:literal, $parse:expr) => {
@@ -139,6 +147,17 @@ form!(User, "a user", "write `NAME`, `UID` or `UID:GID`", |text| {
     text.splitn(2, ':').all(|part| is_name(part, "_.-"))
 });
 form!(Variable, "a name for a variable", "use letters, digits and `_`, and no digit first", is_variable);
+// In a name that is all capitals, a dash is far more often a slip for `_` than meant.
+form!(
+    EnvName,
+    "a name for a variable",
+    "use letters, digits, `_` and `.`, and no digit first; `-` can stand in a name with a dot or a small letter",
+    |text| {
+        let is_setting = text.contains(|each: char| each == '.' || each.is_ascii_lowercase());
+        is_variable(text)
+            || is_setting && !text.starts_with(['.', '-']) && is_variable(&text.replace(['.', '-'], "_"))
+    }
+);
 form!(VariablePattern, "a variable or a prefix of variables", "write `NAME` or `PREFIX_*`", |text| {
     is_variable(text.strip_suffix('*').unwrap_or(text))
 });
@@ -156,6 +175,13 @@ form!(Cpus -> f64, "a number of CPUs", "write one such as `2` or `0.5`", |text| 
 });
 form!(Retries -> u32, "a number of retries", "write a whole number from 0 to 100", |text| {
     text.parse().ok().filter(|retries| *retries <= 100)
+});
+form!(ExitCode -> u8, "an exit code", "write a number from 0 to 255", |text| text.parse().ok());
+form!(MaxSkipped -> SkipLimit, "a limit of skipped tests", "write a count such as `3`, or a share such as `10%`", |text| {
+    match text.strip_suffix('%') {
+        Some(share) => share.trim().parse().ok().filter(|share| (0.0..=100.0).contains(share)).map(SkipLimit::Percent),
+        None => text.parse().ok().map(SkipLimit::Count),
+    }
 });
 form!(Port -> u16, "a port", "write a number from 1 to 65535", |text| text.parse().ok().filter(|port| *port > 0));
 

@@ -30,9 +30,11 @@ impl Shape {
     /// The keys that giving `key` removes.
     fn displaced_by(self, key: &str) -> &'static [&'static str] {
         match (self, key) {
-            (Self::Recipe | Self::Service, "run" | "command") => &["run", "command"],
-            (Self::Ready, "http") => &["tcp", "log", "run"],
-            (Self::Ready, "tcp" | "log" | "run") => &["tcp", "log", "run", "http", "headers"],
+            (Self::Recipe | Self::Service, "run" | "command" | "args") => &["run", "command", "args"],
+            (Self::Ready, "http") => &["tcp", "log", "run", "exit"],
+            (Self::Ready, "tcp" | "log" | "run" | "exit") => {
+                &["tcp", "log", "run", "exit", "http", "headers"]
+            }
             _ => &[],
         }
     }

@@ -6,6 +6,7 @@ mod command;
 mod de;
 mod field;
 mod files;
+mod foreign;
 pub mod forms;
 mod graph;
 mod image;
@@ -18,6 +19,7 @@ mod merge;
 mod problem;
 mod recipe;
 mod schema;
+mod short_form;
 mod template;
 #[cfg(test)]
 pub mod testing;
@@ -32,6 +34,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use catalog::{Catalog, Listed};
+pub use command::Command;
 pub use field::Field;
 pub use files::{PackFile, PackFiles, write_files};
 pub use graph::in_order;
@@ -40,7 +43,7 @@ pub use login::Login;
 pub use manifest::Manifest;
 pub use matrix::axis_variable;
 pub use problem::{Place, Problem, quoted, unknown};
-pub use recipe::{ContainerKeys, Network, Ready, Recipe};
+pub use recipe::{ContainerKeys, Git, Network, Ready, Recipe, Shell};
 pub use schema::{SchemaKind, schema};
 pub use template::Scope;
 

@@ -1,13 +1,10 @@
 //! `recipes/NAME.yaml`, as written. The comments on the keys are what editors show.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-use serde::de::{self, Deserializer};
 
 use super::command::Command;
 use super::de::Placed;
@@ -18,6 +15,7 @@ use super::forms::{
 use super::graph::in_order;
 use super::matrix::Matrix;
 use super::problem::{Place, Problem, quoted, unknown};
+use super::short_form::{FromList, ListOr, SwitchOr};
 
 /// Declares a struct with the keys that a job and a service share, and then its own.
 /// `#[serde(flatten)]` would lose the places, and could not refuse unknown keys.
@@ -31,17 +29,25 @@ macro_rules! with_container_keys {
             image: Option<Field<ImageRef>>,
             /// `NAME`, `UID` or `UID:GID`. The default is the image's user.
             user: Option<Field<forms::User>>,
-            /// A script for `sh -ec`. Values reach it as variables.
+            /// A script for `sh -e`, or for the program on its `#!` line. Values reach it as variables.
             run: Option<Fixed<Script>>,
+            /// `bash` runs this container's scripts under `bash -eo pipefail`.
+            shell: Option<Shell>,
             /// A program and its arguments, run without a shell.
             #[schemars(with = "Option<Vec<String>>")]
             command: Option<Command>,
+            /// Arguments for the image's entrypoint, in place of its `CMD`.
+            #[schemars(with = "Option<Vec<String>>")]
+            args: Option<Command>,
+            /// A script whose result is kept, so that dependencies are installed only once.
+            #[schemars(with = "Option<Setup>")]
+            setup: Option<Placed<Setup>>,
             /// Variables to set.
-            env: IndexMap<Fixed<Variable>, Field<Text>>,
+            env: IndexMap<Fixed<forms::EnvName>, Field<Text>>,
             /// Host variables (`NAME` or `PREFIX_*`) to pass on when set. They win over `env`.
             pass_env: Vec<Fixed<forms::VariablePattern>>,
             /// The logins or providers needed.
-            auth: Auth,
+            auth: ListOr<AuthKeys>,
             /// Whether the checkout is staged at `/checkout`.
             checkout: Option<bool>,
             /// The working directory: absolute, starting with `~/`, or relative to the checkout.
@@ -56,6 +62,8 @@ macro_rules! with_container_keys {
             memory: Option<Field<forms::Memory>>,
             /// A limit such as `1.5`.
             cpus: Option<Field<forms::Cpus>>,
+            /// The size of `/dev/shm`, such as `1g`.
+            shm: Option<Field<forms::Memory>>,
             $($own)*
         }
 
@@ -66,6 +74,9 @@ macro_rules! with_container_keys {
                     user: self.user.as_ref(),
                     run: self.run.as_ref(),
                     command: self.command.as_ref(),
+                    args: self.args.as_ref(),
+                    shell: self.shell.unwrap_or_default(),
+                    setup: self.setup.as_ref(),
                     env: &self.env,
                     pass_env: &self.pass_env,
                     auth: &self.auth.0,
@@ -76,6 +87,7 @@ macro_rules! with_container_keys {
                     cache: &self.cache,
                     memory: self.memory.as_ref(),
                     cpus: self.cpus.as_ref(),
+                    shm: self.shm.as_ref(),
                 }
             }
         }
@@ -88,7 +100,10 @@ pub struct ContainerKeys<'a> {
     pub user: Option<&'a Field<forms::User>>,
     pub run: Option<&'a Fixed<Script>>,
     pub command: Option<&'a Command>,
-    pub env: &'a IndexMap<Fixed<Variable>, Field<Text>>,
+    pub args: Option<&'a Command>,
+    pub shell: Shell,
+    pub setup: Option<&'a Placed<Setup>>,
+    pub env: &'a IndexMap<Fixed<forms::EnvName>, Field<Text>>,
     pub pass_env: &'a [Fixed<forms::VariablePattern>],
     pub auth: &'a AuthKeys,
     pub checkout: Option<bool>,
@@ -98,6 +113,7 @@ pub struct ContainerKeys<'a> {
     pub cache: &'a IndexMap<Field<Name>, Field<forms::CachePath>>,
     pub memory: Option<&'a Field<forms::Memory>>,
     pub cpus: Option<&'a Field<forms::Cpus>>,
+    pub shm: Option<&'a Field<forms::Memory>>,
 }
 
 with_container_keys! {
@@ -123,8 +139,15 @@ with_container_keys! {
         pub retries: Option<Field<forms::Retries>>,
         /// Gives the job a terminal.
         pub tty: bool,
-        /// Makes `/checkout` a repository with one commit.
-        pub git: bool,
+        /// `true` makes `/checkout` a repository with one commit, and `history` one with the real commits.
+        pub git: Git,
+        /// Globs of the only files of the checkout that the job gets. `!` leaves out.
+        pub inputs: Vec<Field<forms::InputGlob>>,
+        /// The JUnit XML files that the tests write.
+        #[schemars(with = "Option<ListOr<Junit>>")]
+        pub junit: Option<Placed<ListOr<Junit>>>,
+        /// Gives the job a Docker engine of its own. It needs `--allow-privileged`.
+        pub docker: SwitchOr<Docker>,
         /// `none` leaves the job no way out, though it still reaches its services.
         pub network: Option<Network>,
         /// Variables that get a fresh random value, the same in the job and its services.
@@ -215,6 +238,8 @@ pub struct Ready {
     pub log: Option<Field<Pattern>>,
     /// A script that exits 0 inside the service.
     pub run: Option<Fixed<Script>>,
+    /// The service is meant to end, with this exit code.
+    pub exit: Option<Field<forms::ExitCode>>,
     /// How long to wait. The default is `60s`.
     pub timeout: Option<Field<Timeout>>,
 }
@@ -231,41 +256,74 @@ pub struct AuthKeys {
     pub optional: Vec<Field<CommaList>>,
 }
 
-/// A plain list stands for `all`.
-#[derive(Debug, Clone, Default)]
-struct Auth(AuthKeys);
+impl FromList for AuthKeys {
+    type Item = Field<CommaList>;
+    const EXPECTED: &str = "a list such as `[name]`, or a map with `all`, `any` or `optional`";
 
-impl<'de> Deserialize<'de> for Auth {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Visitor;
-        impl<'de> de::Visitor<'de> for Visitor {
-            type Value = AuthKeys;
-
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("a list such as `[name]`, or a map with `all`, `any` or `optional`")
-            }
-
-            fn visit_seq<A: de::SeqAccess<'de>>(self, names: A) -> Result<AuthKeys, A::Error> {
-                Ok(AuthKeys {
-                    all: Vec::deserialize(SeqAccessDeserializer::new(names))?,
-                    ..AuthKeys::default()
-                })
-            }
-
-            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<AuthKeys, A::Error> {
-                AuthKeys::deserialize(MapAccessDeserializer::new(map))
-            }
-        }
-        deserializer.deserialize_seq(Visitor).map(Self)
+    fn from_list(all: Vec<Self::Item>) -> Self {
+        Self { all, ..Self::default() }
     }
 }
 
-impl JsonSchema for Auth {
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Shell {
+    #[default]
+    Sh,
+    Bash,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Setup {
+    /// The script, which runs as the container's user and in its working directory.
+    pub run: Option<Fixed<Script>>,
+    /// Globs of the checkout's files that it sees. It runs again when one of them changes.
+    pub inputs: Vec<Field<forms::InputGlob>>,
+    /// Its variables. It gets none of the container's.
+    pub env: IndexMap<Fixed<forms::EnvName>, Field<Text>>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Junit {
+    /// Globs of JUnit XML files, relative to the working directory.
+    pub files: Vec<Field<forms::PathGlob>>,
+    /// The job is skipped if more of its tests are: a count such as `3`, or a share such as `10%`.
+    pub max_skipped: Option<Field<forms::MaxSkipped>>,
+}
+
+impl FromList for Junit {
+    type Item = Field<forms::PathGlob>;
+    const EXPECTED: &str = "a glob such as `reports/*.xml`, or a map with `files` and `max_skipped`";
+
+    fn from_list(files: Vec<Self::Item>) -> Self {
+        Self { files, max_skipped: None }
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Docker {
+    /// Folders of `images/`, or image references, that are loaded into the engine first.
+    pub images: Vec<Field<ImageRef>>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Git {
+    #[default]
+    False,
+    True,
+    History,
+}
+
+impl JsonSchema for Git {
     fn schema_name() -> Cow<'static, str> {
-        "Auth".into()
+        "Git".into()
     }
 
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "anyOf": [generator.subschema_for::<Vec<String>>(), generator.subschema_for::<AuthKeys>()] })
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "enum": [true, false, "history", null] })
     }
 }

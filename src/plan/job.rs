@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use regex::bytes::Regex;
 
+use super::{Script, SkipLimit};
+
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
     /// In an order in which every job follows those it needs.
@@ -13,6 +15,8 @@ pub struct Plan {
     pub images: BTreeMap<String, Image>,
     /// A hash of the job ids before sharding, the same on every machine.
     pub digest: String,
+    /// The ids of the jobs of every shard.
+    pub unsharded_ids: Vec<String>,
 }
 
 impl Plan {
@@ -29,6 +33,8 @@ pub struct Job {
     pub recipe: String,
     /// Axis and value, in axis order.
     pub cell: Vec<(String, String)>,
+    /// False when it is in the plan only because another job needs it.
+    pub selected: bool,
     pub main: Container,
     /// In an order in which every service follows those it needs.
     pub services: Vec<Service>,
@@ -40,7 +46,12 @@ pub struct Job {
     pub timeout: Duration,
     pub retries: u32,
     pub tty: bool,
-    pub git: bool,
+    pub git: Option<Git>,
+    /// The only files of the checkout that its containers get: globs, `!` to leave out, the last match
+    /// wins. Empty for all files. The inputs of a [`Setup`] arrive with that setup's layer.
+    pub inputs: Vec<String>,
+    pub junit: Option<Junit>,
+    pub docker: Option<Docker>,
     /// `network: none`: no way out, though services can still be reached.
     pub offline: bool,
     /// Variables that get a fresh random value, the same in all the job's containers.
@@ -57,6 +68,39 @@ impl Job {
     }
 }
 
+/// What `/checkout/.git` holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Git {
+    /// One commit of the staged files.
+    OneCommit,
+    /// The real commits and tags up to `HEAD`.
+    History,
+}
+
+/// The results that the job's tests write.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Junit {
+    /// Globs, relative to the working directory.
+    pub files: Vec<String>,
+    pub max_skipped: Option<SkipLimit>,
+}
+
+/// An engine of the job's own.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Docker {
+    /// Keys of [`Plan::images`], to be loaded into it.
+    pub images: Vec<String>,
+}
+
+/// A script whose result is kept as a layer under the staged files.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Setup {
+    pub script: Script,
+    /// The files of the checkout that it sees, written like [`Job::inputs`]. Empty for none.
+    pub inputs: Vec<String>,
+    pub env: BTreeMap<String, String>,
+}
+
 /// What a job and a service have in common.
 #[derive(Debug, Clone, Default)]
 pub struct Container {
@@ -64,6 +108,8 @@ pub struct Container {
     pub image: String,
     pub user: Option<String>,
     pub action: Action,
+    pub setup: Option<Setup>,
+    /// A name can hold dots and dashes, which `sh` cannot export.
     pub env: BTreeMap<String, String>,
     pub auth: AuthRequest,
     pub checkout: bool,
@@ -77,13 +123,16 @@ pub struct Container {
     /// In bytes.
     pub memory: Option<u64>,
     pub cpus: Option<f64>,
+    /// The size of `/dev/shm`, in bytes.
+    pub shm: Option<u64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Action {
-    /// For `sh -ec`.
-    Script(String),
+    Script(Script),
     Command(Vec<String>),
+    /// The image's own entrypoint, with these in place of its command.
+    Args(Vec<String>),
     /// The image's own entrypoint and command.
     #[default]
     ImageDefault,
@@ -129,7 +178,9 @@ pub enum ReadyCheck {
         headers: BTreeMap<String, String>,
     },
     Log(Regex),
-    Run(String),
+    Run(Script),
+    /// The service is meant to end, with this code.
+    Exit(u8),
 }
 
 /// Regular expressions over the lines of a job's output.

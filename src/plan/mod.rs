@@ -3,6 +3,7 @@
 mod images;
 mod job;
 mod resolve;
+mod script;
 mod select;
 mod shard;
 #[cfg(test)]
@@ -14,6 +15,9 @@ use std::time::Duration;
 use anyhow::Result;
 
 pub use job::*;
+pub use script::{Interpreter, Script};
+
+pub use crate::pack::forms::SkipLimit;
 
 use crate::digest::Digest;
 use crate::error::UsageError;
@@ -53,6 +57,9 @@ pub enum Selection {
     Recipe { name: String, values: Vec<String> },
     /// Ids, starts of ids and globs.
     Patterns(Vec<String>),
+    /// Exactly these ids, manual or not, and what they need. Those in `needed` run as if only needed by
+    /// another job: once, and without [`Request::args`].
+    Exact { selected: Vec<String>, needed: Vec<String> },
     /// One job, `shell`, in the pack's default image.
     DefaultImage,
 }
@@ -95,9 +102,10 @@ fn make_plan(pack: &Pack, request: &Request, host: &Host) -> Result<Plan, Proble
         _ => Catalog::new(pack, host.mode()),
     };
     let slots = repeated(Selector::new(&catalog, host).slots(&request.selection)?, request.repeat)?;
+    let unsharded_ids: Vec<_> = slots.iter().map(|slot| slot.id.clone()).collect();
     let mut digest = Digest::new("plan 1");
-    for slot in &slots {
-        digest.add(&slot.id);
+    for id in &unsharded_ids {
+        digest.add(id);
     }
     let slots = match request.shard {
         Some(shard) => shard::take(slots, shard)?,
@@ -106,7 +114,7 @@ fn make_plan(pack: &Pack, request: &Request, host: &Host) -> Result<Plan, Proble
     let mut resolver = Resolver::new(pack, request, host);
     let jobs = slots.into_iter().map(|slot| resolver.job(&catalog.jobs[slot.listed], slot));
     let jobs = jobs.collect::<Result<_, _>>()?;
-    Ok(Plan { jobs, images: resolver.into_images(), digest: digest.finish() })
+    Ok(Plan { jobs, images: resolver.into_images(), digest: digest.finish(), unsharded_ids })
 }
 
 /// Adds the repeats round by round, so that a run stopped early has tried every job about as often.

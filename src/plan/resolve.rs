@@ -9,10 +9,13 @@ use regex::bytes::Regex;
 use super::images::Images;
 use super::select::Slot;
 use super::{
-    Action, AuthRequest, Container, Host, Image, Job, OutputRules, Ready, ReadyCheck, Request, Service,
+    Action, AuthRequest, Container, Docker, Git, Host, Image, Job, Junit, OutputRules, Ready, ReadyCheck,
+    Request, Script, Service, Setup,
 };
 use crate::pack::forms::{CommaList, Form, ImageRef, Pattern, Variable};
-use crate::pack::{self, ContainerKeys, Field, Listed, Network, Pack, Place, Problem, Scope, axis_variable};
+use crate::pack::{
+    self, Command, ContainerKeys, Field, Listed, Network, Pack, Place, Problem, Scope, Shell, axis_variable,
+};
 
 const JOB_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const READY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -41,17 +44,28 @@ impl<'a> Resolver<'a> {
 
         let keys = recipe.container();
         let mut main = self.container(&keys, None, scope)?;
-        main.checkout = keys.checkout.unwrap_or(self.host.release.is_none());
         main.env.extend(self.request.extra_env.clone().into_iter().chain(shared_env.clone()));
 
         let mut services = Vec::new();
         for name in recipe.services_in_order()? {
             let service = &recipe.services[name];
-            let mut container = self.container(&service.container(), Some(&main.image), scope)?;
+            let keys = service.container();
+            let mut container = self.container(&keys, Some(&main.image), scope)?;
             container.env.extend(shared_env.clone());
-            let ready = service.ready.as_ref().map(|ready| self.ready(&ready.value, ready.place, scope));
+            let ready =
+                service.ready.as_ref().map(|ready| self.ready(&ready.value, ready.place, keys.shell, scope));
             let needs = unique(service.needs.iter().map(|need| need.text.clone()));
             services.push(Service { name: name.into(), container, needs, ready: ready.transpose()? });
+        }
+
+        let docker = recipe.docker.0.as_ref().map(|docker| values(&docker.images, scope).map(unique));
+        let docker = docker.transpose()?.map(|images| Docker { images });
+        docker.iter().flat_map(|docker| &docker.images).try_for_each(|name| self.images.add(name, scope))?;
+        let mut junit = None;
+        if let Some(keys) = recipe.junit.as_ref().map(|junit| &junit.value.0) {
+            let (files, max_skipped) =
+                (values(&keys.files, scope)?, optional(keys.max_skipped.as_ref(), scope)?);
+            junit = (!files.is_empty()).then_some(Junit { files, max_skipped });
         }
 
         // Expanded for the variables that it reads.
@@ -60,7 +74,15 @@ impl<'a> Resolver<'a> {
             id: slot.id,
             recipe: listed.name.into(),
             cell: listed.cell.iter().map(|(axis, value)| ((*axis).into(), value.name.text.clone())).collect(),
-            git: recipe.git && main.checkout,
+            selected: slot.selected,
+            git: match recipe.git {
+                pack::Git::True if main.checkout => Some(Git::OneCommit),
+                pack::Git::History if main.checkout => Some(Git::History),
+                _ => None,
+            },
+            inputs: values(&recipe.inputs, scope)?,
+            junit,
+            docker,
             main,
             services,
             args: if slot.selected { self.request.args.clone() } else { Vec::new() },
@@ -114,29 +136,32 @@ impl<'a> Resolver<'a> {
         let names = |lists: &[Field<CommaList>]| {
             values(lists, scope).map(|lists| unique(lists.concat().into_iter().filter(|name| name != "none")))
         };
+        let checkout = keys.checkout.unwrap_or(image_of_job.is_none() && self.host.release.is_none());
+        let words = |command: &Command| command.words.iter().map(|word| word.text(scope)).collect();
         Ok(Container {
             image,
             user: optional(keys.user, scope)?,
-            action: match (keys.run, keys.command) {
-                (Some(script), _) => Action::Script(script.text.clone()),
-                (_, Some(command)) => {
-                    Action::Command(command.words.iter().map(|word| word.text(scope)).collect())
-                }
-                (None, None) => Action::ImageDefault,
+            action: match (keys.run, keys.command, keys.args) {
+                (Some(script), ..) => Action::Script(Script::new(&script.text, keys.shell)),
+                (_, Some(command), _) => Action::Command(words(command)),
+                (.., Some(args)) => Action::Args(words(args)),
+                (None, None, None) => Action::ImageDefault,
             },
+            setup: setup(keys, checkout, scope)?,
             env: self.env(keys, scope),
             auth: AuthRequest {
                 all: names(&keys.auth.all)?,
                 any: names(&keys.auth.any)?,
                 optional: names(&keys.auth.optional)?,
             },
-            checkout: keys.checkout.unwrap_or(false),
+            checkout,
             workdir: optional(keys.workdir, scope)?,
             files: unique(keys.files.iter().map(|file| file.text.clone())),
             tools,
             cache,
             memory: optional(keys.memory, scope)?,
             cpus: optional(keys.cpus, scope)?,
+            shm: optional(keys.shm, scope)?,
         })
     }
 
@@ -168,7 +193,13 @@ impl<'a> Resolver<'a> {
         env
     }
 
-    fn ready(&mut self, ready: &pack::Ready, place: Place, scope: &Scope) -> Result<Ready, Problem> {
+    fn ready(
+        &mut self,
+        ready: &pack::Ready,
+        place: Place,
+        shell: Shell,
+        scope: &Scope,
+    ) -> Result<Ready, Problem> {
         let mut headers = BTreeMap::new();
         for (name, value) in &ready.headers {
             headers.extend(value.value(scope)?.map(|value| (name.text.clone(), value)));
@@ -177,7 +208,8 @@ impl<'a> Resolver<'a> {
             optional(ready.tcp.as_ref(), scope)?.map(ReadyCheck::Tcp),
             optional(ready.http.as_ref(), scope)?.map(|url| ReadyCheck::Http { url, headers }),
             self.patterns(ready.log.as_slice(), scope)?.pop().map(ReadyCheck::Log),
-            ready.run.as_ref().map(|script| ReadyCheck::Run(script.text.clone())),
+            ready.run.as_ref().map(|script| ReadyCheck::Run(Script::new(&script.text, shell))),
+            optional(ready.exit.as_ref(), scope)?.map(ReadyCheck::Exit),
         ];
         Ok(Ready {
             check: checks.into_iter().flatten().next().ok_or_else(|| empty("the check of `ready`", place))?,
@@ -201,6 +233,16 @@ impl<'a> Resolver<'a> {
         }
         Ok(compiled)
     }
+}
+
+fn setup(keys: &ContainerKeys, checkout: bool, scope: &Scope) -> Result<Option<Setup>, Problem> {
+    let Some(setup) = keys.setup.map(|setup| &setup.value) else { return Ok(None) };
+    let script = setup.run.as_ref().expect("a checked setup has a script");
+    Ok(Some(Setup {
+        script: Script::new(&script.text, keys.shell),
+        inputs: if checkout { values(&setup.inputs, scope)? } else { Vec::new() },
+        env: setup.env.iter().map(|(name, value)| (name.text.clone(), value.text(scope))).collect(),
+    }))
 }
 
 /// A value that comes out empty counts as not given.

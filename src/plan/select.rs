@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{Host, Selection};
 use crate::error::UsageError;
+use crate::event::without_repeat;
 use crate::pack::{Catalog, Listed, Place, Problem, Scope, in_order, limits, quoted, unknown};
 
 /// A job of the plan, before its values are resolved.
@@ -36,8 +37,12 @@ impl<'a> Selector<'a> {
     pub fn slots(mut self, selection: &Selection) -> Result<Vec<Slot>, Problem> {
         let jobs = &self.catalog.jobs;
         let selected = self.select(selection)?;
+        let needed = match selection {
+            Selection::Exact { needed, .. } => self.exactly(needed)?,
+            _ => Vec::new(),
+        };
         let (mut needs, mut pairs) = (HashMap::new(), 0);
-        let order = in_order(selected.iter().copied(), "`needs`", |index| {
+        let order = in_order(selected.iter().copied().chain(needed), "`needs`", |index| {
             let needed = self.needs(&jobs[index])?;
             pairs += needed.len();
             if let Some(place) = needed.values().next().filter(|_| pairs > limits::NEEDS) {
@@ -75,11 +80,16 @@ impl<'a> Selector<'a> {
                 self.pattern(name)
             }
             Selection::Recipe { name, values } => self.recipe(name, values),
+            Selection::Exact { selected, .. } => self.exactly(selected),
             Selection::Patterns(patterns) => {
                 let taken: Result<Vec<_>, _> = patterns.iter().map(|pattern| self.pattern(pattern)).collect();
                 self.or_refuse(taken?.concat(), "the selection", &[0])
             }
         }
+    }
+
+    fn exactly(&self, ids: &[String]) -> Result<Vec<usize>, Problem> {
+        ids.iter().map(|id| Ok(self.catalog.with_id(without_repeat(id))?)).collect()
     }
 
     fn needs(&mut self, job: &Listed) -> Result<BTreeMap<usize, Place>, Problem> {

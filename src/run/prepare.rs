@@ -41,7 +41,7 @@ pub async fn prepare(workshop: &Workshop, job: Arc<Job>) -> Result<PreparedJob, 
     let login_limits = JobLogins::grant(workshop, &job).await?.limits();
     let containers = job.containers().enumerate().map(|(position, container)| {
         let args = if position == 0 { job.args.as_slice() } else { &[] };
-        prepare_container(workshop, container, args, job.git)
+        prepare_container(workshop, container, args, job.git.is_some())
     });
     let containers = try_join_all(containers).await.map_err(errored)?;
     Ok(PreparedJob { job, containers, login_limits })
@@ -86,7 +86,8 @@ async fn prepare_container(
         caches.push(Mount { source: MountSource::Volume(volume), target, read_only: false });
     }
     let command = match &container.action {
-        Action::Script(script) => ["sh", "-ec", script, "sh"].map(str::to_owned).to_vec(),
+        Action::Script(script) => script.command(),
+        Action::Args(_) => anyhow::bail!("`args` is not implemented yet"),
         Action::Command(words) => words.clone(),
         Action::ImageDefault => base.details.default_command.clone(),
     };

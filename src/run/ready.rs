@@ -22,9 +22,11 @@ pub async fn wait_until_ready(container: &Container, ready: &Ready, logged: &Not
         ReadyCheck::Http { url, .. } => {
             (Some(["http".to_owned(), url.clone()]), format!("{url} does not answer well"))
         }
-        ReadyCheck::Run(script) => {
-            (Some(["script".to_owned(), script.clone()]), "its check does not pass".to_owned())
-        }
+        ReadyCheck::Run(script) => (
+            Some(["script".to_owned(), shell_words::join(script.command())]),
+            "its check does not pass".to_owned(),
+        ),
+        ReadyCheck::Exit(_) => bail!("`ready.exit` is not implemented yet"),
     };
     let passes = async {
         match check {

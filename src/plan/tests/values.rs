@@ -212,3 +212,55 @@ fn the_manifest_gives_the_default_image_and_the_profile() {
     assert_eq!(profile_path(&full, &with_env(&[("P", "~/.p")])).as_deref(), Some("~/.p"));
     assert_eq!(profile_path(&full, &Host::default()), None);
 }
+
+#[test]
+fn the_keys_of_the_daily_loop_reach_the_job() {
+    let recipe = "
+matrix: { v: [n] }
+shell: bash
+run: x
+setup: { run: install, inputs: ['${{ matrix.v }}.lock'], env: { V: '${{ matrix.v }}' } }
+inputs: ['src/**', '!src/x']
+junit: { files: a.xml, max_skipped: 2.5% }
+git: history
+shm: 1g
+docker: { images: ['inner:1'] }
+mock: { junit: b.xml, docker: false, git: false }
+services:
+  db: { args: -c 'a b', env: { discovery.type: one, a-b: two }, ready: { exit: 0 } }";
+    let plan = plan(&pack(&[("a", recipe)]), &Request::default(), &Host::default()).unwrap();
+    let Job { main, services, inputs, junit, git, docker, .. } = &plan.jobs[0];
+    let script = |text| Script::new(text, crate::pack::Shell::Bash);
+    assert_eq!(
+        (&main.action, main.shm, *git),
+        (&Action::Script(script("x")), Some(1 << 30), Some(Git::History))
+    );
+    let env = [("V".into(), "n".into())].into();
+    assert_eq!(main.setup, Some(Setup { script: script("install"), inputs: vec!["n.lock".into()], env }));
+    assert_eq!(inputs, &["src/**", "!src/x"]);
+    assert_eq!(
+        *junit,
+        Some(Junit { files: vec!["a.xml".into()], max_skipped: Some(SkipLimit::Percent(2.5)) })
+    );
+    assert!(docker.as_ref().unwrap().images == ["inner:1"] && plan.images.contains_key("inner:1"));
+    let Service { container, ready, .. } = &services[0];
+    assert_eq!(container.action, Action::Args(vec!["-c".into(), "a b".into()]));
+    assert!(pairs(&container.env).ends_with("a-b=two discovery.type=one"));
+    assert!(matches!(ready, Some(Ready { check: ReadyCheck::Exit(0), .. })));
+
+    let Job { junit, docker, git, .. } = job(&[("a", recipe)], &mode(false, true));
+    assert_eq!(
+        (junit, docker, git),
+        (Some(Junit { files: vec!["b.xml".into()], max_skipped: None }), None, None)
+    );
+}
+
+#[test]
+fn exact_ids_say_which_jobs_get_the_arguments() {
+    let pack = pack(&[("a", "run: x\nneeds: b"), ("b", "run: x"), ("c", "run: x\nmanual: true")]);
+    let selection = Selection::Exact { selected: vec!["a#2".into()], needed: vec!["c".into()] };
+    let request = Request { args: vec!["-v".into()], ..request(selection) };
+    let jobs = plan(&pack, &request, &Host::default()).unwrap().jobs;
+    let jobs: Vec<_> = jobs.iter().map(|job| (job.id.as_str(), job.selected, job.args.len())).collect();
+    assert_eq!(jobs, [("b", false, 0), ("a", true, 1), ("c", false, 0)]);
+}
