@@ -27,6 +27,7 @@ pub struct Source<'a> {
     pub shown: String,
     /// `None` for a keychain item.
     pub on_host: Option<&'a Path>,
+    pub executable: bool,
     pub content: Vec<u8>,
 }
 
@@ -35,6 +36,7 @@ pub struct Credential {
     /// Those for which a store has a working entry.
     pub providers: Vec<String>,
     pub expires: Option<SystemTime>,
+    pub notes: Vec<String>,
 }
 
 pub fn examine(rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Result<Credential, Denial> {
@@ -46,7 +48,7 @@ pub fn examine(rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Resul
     if !reads_json {
         let secrets = secrets::in_credentials(&source.content);
         let file = GrantedFile::new(source.path, source.content, secrets);
-        return Ok(Credential { file, providers: Vec::new(), expires: None });
+        return Ok(Credential { file, providers: Vec::new(), expires: None, notes: Vec::new() });
     }
 
     let mut document =
@@ -71,7 +73,14 @@ pub fn examine(rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Resul
     let (providers, expiries): (Vec<_>, Vec<_>) = working.into_iter().flatten().unzip();
 
     let refresh_tokens = values(&document, &rules.withhold);
-    let access_tokens = values(&document, &rules.token).into_iter().map(|(place, _)| place).collect();
+    let access_tokens: Vec<_> = values(&document, &rules.token).into_iter().map(|(place, _)| place).collect();
+    // A token that is not a JWT has no date to read.
+    let notes = (values(&document, rules.expires.as_slice()).into_iter())
+        .filter(|(place, value)| expiry::of(value).is_none() && !access_tokens.contains(place))
+        .map(|(place, _)| {
+            format!("cannot read the date at {place} in {}, so that login may have expired", source.shown)
+        })
+        .collect();
     let loan = (source.on_host.filter(|_| terms.refresh == Refresh::WriteBack && !refresh_tokens.is_empty()))
         .map(|on_host| Loan::new(source.path, on_host, &source.content, &refresh_tokens, access_tokens));
     let withheld = withholds && !refresh_tokens.is_empty();
@@ -92,6 +101,7 @@ pub fn examine(rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Resul
         file,
         providers: providers.into_iter().flatten().collect(),
         expires: expiries.into_iter().flatten().min(),
+        notes,
     })
 }
 

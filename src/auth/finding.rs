@@ -7,6 +7,7 @@ use secrecy::SecretString;
 
 use super::credential::{self, Source, Terms};
 use super::host_files::{Home, HostFile};
+use super::left_out::{self, LeftOut, Why};
 use super::{Denial, GrantedFile, Refresh, secrets};
 use crate::pack::Login;
 use crate::pack::login::LoginFile;
@@ -64,23 +65,46 @@ impl Finding {
         // A file that several entries name falls to the one that guards its refresh tokens.
         let mut entries: Vec<_> = home.login.files.iter().map(|entry| &entry.0).collect();
         entries.sort_by_key(|rules| !rules.sealed && rules.withhold.is_empty());
-        let mut seen = BTreeSet::new();
+        let (mut seen, mut left_out) = (Vec::<HostFile>::new(), Vec::new());
         for rules in entries {
-            let files = match home.find(&rules.path) {
-                Ok(files) => files,
-                Err(cause) => {
-                    self.faults.push(Denial::Error(cause));
-                    continue;
-                }
-            };
-            if !self.add_keychain_item(home, rules, !files.is_empty(), terms) {
-                for file in files.iter().filter(|file| seen.insert(file.on_host.clone())) {
-                    if let Err(fault) = self.add_file(home, rules, file, terms) {
-                        self.faults.push(fault);
-                    }
+            let Some(files) = self.find(home, &rules.path, &mut left_out) else { continue };
+            if self.add_keychain_item(home, rules, !files.is_empty(), terms) {
+                continue;
+            }
+            let earlier = seen.len();
+            for file in files {
+                if !is_among(&file, &seen[..earlier], &mut left_out) {
+                    let added = self.add_file(home, rules, &file, terms);
+                    self.faults.extend(added.err());
+                    seen.push(file);
                 }
             }
         }
+        self.faults.extend(left_out::describe(home, &left_out, &seen).into_iter().map(Denial::Skip));
+    }
+
+    /// Adds the files that the login's `settings` name, less any of `credentials`.
+    pub fn add_settings(&mut self, home: &Home<'_>, credentials: &[HostFile]) {
+        let (mut seen, mut left_out) = (Vec::new(), Vec::new());
+        for pattern in &home.login.settings {
+            for file in self.find(home, pattern, &mut left_out).unwrap_or_default() {
+                if is_among(&file, credentials, &mut left_out) {
+                    continue;
+                }
+                match home.read(&file) {
+                    Ok(content) => self.files.push(setting(&file, content)),
+                    Err(cause) => self.faults.push(Denial::Error(cause)),
+                }
+                seen.push(file);
+            }
+        }
+        self.faults.extend(left_out::describe(home, &left_out, &seen).into_iter().map(Denial::Skip));
+    }
+
+    fn find(&mut self, home: &Home<'_>, pattern: &str, left_out: &mut Vec<LeftOut>) -> Option<Vec<HostFile>> {
+        let found = home.find(pattern).map_err(|cause| self.faults.push(Denial::Error(cause))).ok()?;
+        left_out.extend(found.left_out);
+        Some(found.files)
     }
 
     /// Whether the keychain has the item. On a Mac it wins over a file, which may be a leftover.
@@ -103,9 +127,11 @@ impl Finding {
         if terms.refresh == Refresh::WriteBack {
             self.notes.push(format!("{shown} cannot be written back, so its refresh token is withheld"));
         }
-        if let Err(fault) =
-            self.add(rules, Source { path: &rules.path, shown, on_host: None, content }, terms)
-        {
+        if let Err(fault) = self.add(
+            rules,
+            Source { path: &rules.path, shown, on_host: None, executable: false, content },
+            terms,
+        ) {
             self.faults.push(fault);
         }
         true
@@ -126,16 +152,19 @@ impl Finding {
         }
         let content = home.read(file).map_err(Denial::Error)?;
         // A lock file in a folder, or a database's journal, is empty without being broken.
-        if content.is_empty() && (file.in_folder || rules.sealed) {
+        if content.is_empty() && (file.folder.is_some() || rules.sealed) {
             return Ok(());
         }
-        self.add(rules, Source { path: &file.path, shown, on_host: Some(&file.on_host), content }, terms)
+        let (on_host, executable) = (Some(&*file.on_host), file.executable);
+        self.add(rules, Source { path: &file.path, shown, on_host, executable, content }, terms)
     }
 
     fn add(&mut self, rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Result<(), Denial> {
+        let executable = source.executable;
         let credential = credential::examine(rules, source, terms)?;
-        self.files.push(credential.file);
+        self.files.push(GrantedFile { executable, ..credential.file });
         self.providers.extend(credential.providers);
+        self.notes.extend(credential.notes);
         self.expires = self.expires.into_iter().chain(credential.expires).min();
         Ok(())
     }
@@ -148,20 +177,19 @@ pub fn names_variable(login: &Login, name: &str) -> bool {
     })
 }
 
-/// The files that one of a login's `settings` names, less any of `credentials`.
-pub fn settings(
-    home: &Home<'_>,
-    pattern: &str,
-    credentials: &[HostFile],
-) -> Result<Vec<GrantedFile>, String> {
-    let is_credential =
-        |file: &HostFile| credentials.iter().any(|c| c.path == file.path || c.on_host == file.on_host);
-    let read = |file: HostFile| {
-        let content = home.read(&file)?;
-        let searched =
-            !file.in_folder || file.path.rsplit('.').next().is_some_and(|end| CONFIGURATION.contains(&end));
-        let secrets = if searched { secrets::in_settings(&content) } else { Vec::new() };
-        Ok(GrantedFile::new(&file.path, content, secrets))
-    };
-    home.find(pattern)?.into_iter().filter(|file| !is_credential(file)).map(read).collect()
+/// Whether `file` is one of `credentials`. Under a second name it would get past the rules for them.
+fn is_among(file: &HostFile, credentials: &[HostFile], left_out: &mut Vec<LeftOut>) -> bool {
+    if credentials.iter().any(|known| known.path == file.path || known.on_host == file.on_host) {
+        return true;
+    }
+    let is_link = credentials.iter().any(|known| known.id == file.id);
+    left_out.extend(is_link.then(|| LeftOut::new(&file.on_host, Why::LinkToCredentials)));
+    is_link
+}
+
+fn setting(file: &HostFile, content: Vec<u8>) -> GrantedFile {
+    let searched =
+        file.folder.is_none() || file.path.rsplit('.').next().is_some_and(|end| CONFIGURATION.contains(&end));
+    let secrets = if searched { secrets::in_settings(&content) } else { Vec::new() };
+    GrantedFile { executable: file.executable, ..GrantedFile::new(&file.path, content, secrets) }
 }

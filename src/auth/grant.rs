@@ -26,6 +26,7 @@ pub struct GrantedFile {
     /// Relative to the container user's home.
     pub path: String,
     pub content: SecretSlice<u8>,
+    pub executable: bool,
     /// A dummy stands in for a refresh token.
     pub withheld: bool,
     /// Under write-back, how to return the file's refresh tokens.
@@ -36,7 +37,14 @@ pub struct GrantedFile {
 impl GrantedFile {
     pub(super) fn new(path: &str, content: Vec<u8>, secrets: Vec<String>) -> Self {
         let secrets = secrets.into_iter().map(SecretString::from).collect();
-        Self { path: path.to_owned(), content: content.into(), withheld: false, loan: None, secrets }
+        Self {
+            path: path.to_owned(),
+            content: content.into(),
+            executable: false,
+            withheld: false,
+            loan: None,
+            secrets,
+        }
     }
 }
 
@@ -64,7 +72,8 @@ impl Grant {
                     fs::set_permissions(folder, Permissions::from_mode(0o755))?;
                 }
                 fs::write(&path, file.content.expose_secret())?;
-                fs::set_permissions(&path, Permissions::from_mode(0o644))?;
+                let mode = if file.executable { 0o755 } else { 0o644 };
+                fs::set_permissions(&path, Permissions::from_mode(mode))?;
             }
             Ok(())
         };

@@ -1,31 +1,43 @@
 //! Finds and reads a login's files on the host.
 
-use std::fs;
+use std::ffi::OsString;
+use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 
+use super::left_out::{LeftOut, Why};
 use super::{Access, program};
 use crate::pack::Login;
 
 /// Limits for all that one path of a login names.
 const MOST_BYTES: ByteSize = ByteSize::mib(64);
 const MOST_FILES: usize = 5000;
-const NEVER_ENTERED: [&str; 2] = [".git", "node_modules"];
 /// Long enough to answer the keychain's question.
 const KEYCHAIN_LIMIT: Duration = Duration::from_secs(30);
 const NO_SUCH_KEYCHAIN_ITEM: i32 = 44;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct HostFile {
     /// Under the container user's home.
     pub path: String,
     pub on_host: PathBuf,
-    /// It came with a folder, and was not named itself.
-    pub in_folder: bool,
+    /// The named folder that it came with, unless it was named itself.
+    pub folder: Option<PathBuf>,
+    pub executable: bool,
+    /// Device and inode, which all links to a file share.
+    pub id: (u64, u64),
+}
+
+/// What one path of a login names.
+#[derive(Default)]
+pub struct Found {
+    pub files: Vec<HostFile>,
+    pub left_out: Vec<LeftOut>,
 }
 
 /// The host's home folder, as one login sees it.
@@ -50,59 +62,66 @@ impl Home<'_> {
     }
 
     /// The files that a path, glob or folder names. An error is a sentence for the user.
-    pub fn find(&self, pattern: &str) -> Result<Vec<HostFile>, String> {
+    pub fn find(&self, pattern: &str) -> Result<Found, String> {
         let (start, on_host) = self.relocation(pattern).unwrap_or_else(|| ("", self.access.home.clone()));
-        let mut found = vec![HostFile { path: start.to_owned(), on_host, in_folder: false }];
+        let mut pending = vec![HostFile { path: start.to_owned(), on_host, ..HostFile::default() }];
         for part in pattern[start.len()..].split('/').filter(|part| !part.is_empty()) {
-            found = self.step(&found, part)?;
+            pending = self.step(&pending, part)?;
         }
 
-        let (mut files, mut bytes) = (Vec::new(), 0);
-        while let Some(file) = found.pop() {
-            // A named link is the user's own doing. One inside a folder could lead anywhere.
-            let inspect = if file.in_folder { fs::symlink_metadata } else { fs::metadata };
-            match inspect(&file.on_host) {
-                Ok(metadata) if metadata.is_dir() => {
-                    let names = self.names_in(&file.on_host)?.into_iter();
-                    let names = names.filter(|name| !NEVER_ENTERED.contains(&name.as_str()));
-                    found.extend(names.map(|name| HostFile { in_folder: true, ..file.child(&name) }));
+        let (mut found, mut bytes) = (Found::default(), 0);
+        while let Some(file) = pending.pop() {
+            let metadata = match fs::metadata(&file.on_host) {
+                Ok(metadata) => metadata,
+                Err(error) if is_absent(&error) || file.is_link_in_folder() => {
+                    let broken = file.on_host.ancestors().find(|path| path.is_symlink() && !path.exists());
+                    found.left_out.extend(broken.map(|link| LeftOut::new(link, Why::BrokenLink)));
+                    continue;
                 }
-                Ok(metadata) if metadata.is_file() => {
-                    bytes += metadata.len();
-                    files.push(file);
-                }
-                Err(error) if !is_absent(&error) => return Err(self.unreadable(&file.on_host, &error)),
-                _ => {}
+                Err(error) => return Err(self.unreadable(&file.on_host, &error)),
+            };
+            if let Some(why) = file.why_left_out(&metadata) {
+                found.left_out.push(LeftOut::new(&file.on_host, why));
+            } else if metadata.is_dir() {
+                let folder = Some(file.folder.as_ref().unwrap_or(&file.on_host));
+                let names = self.names_in(&file.on_host)?.into_iter().filter(|name| name != ".git");
+                pending.extend(names.map(|name| HostFile { folder: folder.cloned(), ..file.child(name) }));
+            } else {
+                bytes += metadata.len();
+                let (executable, id) = (metadata.mode() & 0o100 != 0, (metadata.dev(), metadata.ino()));
+                found.files.push(HostFile { executable, id, ..file });
             }
-            if files.len() > MOST_FILES || bytes > MOST_BYTES.as_u64() {
+            if found.files.len() > MOST_FILES || bytes > MOST_BYTES.as_u64() {
                 let place = self.show_pattern(pattern);
                 return Err(format!("{place} is over the limit of {MOST_FILES} files and {MOST_BYTES}"));
             }
         }
-        files.sort_by(|a, b| a.path.cmp(&b.path));
-        Ok(files)
+        found.files.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(found)
+    }
+
+    /// The same files, for a caller that reports no faults.
+    pub fn files(&self, pattern: &str) -> Vec<HostFile> {
+        self.find(pattern).unwrap_or_default().files
     }
 
     fn step(&self, folders: &[HostFile], part: &str) -> Result<Vec<HostFile>, String> {
         if !part.contains(['*', '?', '[', '{']) {
-            return Ok(folders.iter().map(|folder| folder.child(part)).collect());
+            return Ok(folders.iter().map(|folder| folder.child(part.into())).collect());
         }
         let glob = globset::Glob::new(part).map_err(|error| error.to_string())?.compile_matcher();
         let mut found = Vec::new();
         for folder in folders {
-            let names = self.names_in(&folder.on_host)?;
-            found.extend(names.iter().filter(|name| glob.is_match(name)).map(|name| folder.child(name)));
+            let names = self.names_in(&folder.on_host)?.into_iter();
+            found.extend(names.filter(|name| glob.is_match(name)).map(|name| folder.child(name)));
         }
         Ok(found)
     }
 
-    fn names_in(&self, folder: &Path) -> Result<Vec<String>, String> {
-        match fs::read_dir(folder) {
-            Ok(entries) => {
-                Ok(entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect())
-            }
+    fn names_in(&self, folder: &Path) -> Result<Vec<OsString>, String> {
+        match fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect()) {
             Err(error) if is_absent(&error) => Ok(Vec::new()),
-            Err(error) => Err(self.unreadable(folder, &error)),
+            names => names.map_err(|error| self.unreadable(folder, &error)),
         }
     }
 
@@ -144,9 +163,31 @@ impl Home<'_> {
 }
 
 impl HostFile {
-    fn child(&self, name: &str) -> Self {
-        let path = if self.path.is_empty() { name.to_owned() } else { format!("{}/{name}", self.path) };
-        Self { path, on_host: self.on_host.join(name), in_folder: self.in_folder }
+    fn child(&self, name: OsString) -> Self {
+        let path = Path::new(&self.path).join(&name).to_string_lossy().into_owned();
+        Self { path, on_host: self.on_host.join(name), ..Self::default() }
+    }
+
+    fn is_link_in_folder(&self) -> bool {
+        self.folder.is_some() && self.on_host.is_symlink()
+    }
+
+    fn why_left_out(&self, metadata: &Metadata) -> Option<Why> {
+        let stays_in_folder = || {
+            let (target, folder) =
+                (self.on_host.canonicalize().ok()?, self.folder.as_ref()?.canonicalize().ok()?);
+            Some(target.starts_with(folder))
+        };
+        // The pack vouches for a link that it names. Any other could lead to a private file, or in a circle.
+        if self.is_link_in_folder() && (metadata.is_dir() || stays_in_folder() != Some(true)) {
+            Some(Why::Link)
+        } else if self.folder.is_some() && self.on_host.ends_with("node_modules") {
+            Some(Why::Packages)
+        } else if self.path.contains(char::REPLACEMENT_CHARACTER) {
+            Some(Why::Name)
+        } else {
+            (!metadata.is_dir() && !metadata.is_file()).then_some(Why::Special)
+        }
     }
 }
 

@@ -1,11 +1,12 @@
 //! Decides which of the host's credentials a container gets, and in what form.
 
-mod catalog;
 mod credential;
 mod expiry;
 mod finding;
 mod grant;
 mod host_files;
+mod index;
+mod left_out;
 mod pointer;
 mod profile;
 mod program;

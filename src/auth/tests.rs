@@ -177,6 +177,54 @@ fn a_folder_brings_no_links_and_no_credentials_that_were_refused() {
 }
 
 #[test]
+fn what_a_folder_holds_arrives_or_is_named() {
+    let host = (Host::new().file(AUTH, oauth(3600)).file("private", "p"))
+        .file(".tool/hook", "#!/bin/sh")
+        .file(".tool/node_modules/x", "x");
+    let at = |path: &str| host.home.path().join(".tool").join(path);
+    fs::set_permissions(at("hook"), fs::Permissions::from_mode(0o700)).unwrap();
+    for (link, target) in
+        [("alias", "hook"), ("out", "../private"), ("up", "."), ("gone", "nowhere"), ("soft", "auth.json")]
+    {
+        symlink(target, at(link)).unwrap();
+    }
+    fs::hard_link(at("auth.json"), at("hard")).unwrap();
+    let _socket = std::os::unix::net::UnixListener::bind(at("socket")).unwrap();
+
+    let grant = host.ask("tool").unwrap();
+    let files: Vec<_> = grant.files.iter().map(|file| (&*file.path, file.executable)).collect();
+    assert_eq!(files, [(AUTH, false), (".tool/alias", true), (".tool/hook", true)]);
+    let named = [
+        "~/.tool/gone (a broken link)",
+        "~/.tool/out, ~/.tool/up (a link to a folder or out",
+        "~/.tool/hard, ~/.tool/soft (a link to a credentials file)",
+        "~/.tool/node_modules (installed",
+        "~/.tool/socket (not a regular file)",
+    ];
+    assert_eq!(grant.notes.len(), named.len(), "{:?}", grant.notes);
+    for (note, named) in grant.notes.iter().zip(named) {
+        assert!(note.contains(named), "{note}");
+    }
+}
+
+#[test]
+fn a_broken_link_is_the_reason_for_a_missing_login() {
+    let host = Host::new();
+    symlink("dotfiles/tool", host.home.path().join(".tool")).unwrap();
+    assert!(host.skip("tool").contains("~/.tool (a broken link)"));
+}
+
+#[test]
+fn an_expiry_counts_in_any_time_zone_and_one_that_cannot_be_read_is_named() {
+    let until = |date: &str| Host::new().file(AUTH, json!({ "oauth": { "access": "a", "until": date } }));
+    assert!(until("2020-03-04T05:06:07-07:00").skip("tool").contains("has expired"));
+    assert_eq!(
+        until("next Tuesday").ask("tool").unwrap().notes,
+        ["cannot read the date at /oauth/until in ~/.tool/auth.json, so that login may have expired"]
+    );
+}
+
+#[test]
 fn variables_move_files_on_the_host_only() {
     let host = Host::new().file("elsewhere/auth.json", oauth(3600)).env("TOOL_HOME", "~/elsewhere");
     assert_eq!(host.gets("tool"), [AUTH]);

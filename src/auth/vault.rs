@@ -1,16 +1,15 @@
 //! Answers a container's request for logins.
 
-use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use secrecy::SecretString;
 
-use super::catalog::{Catalog, EVERY};
 use super::credential::Terms;
 use super::finding::{self, Finding};
 use super::host_files::{Home, HostFile};
+use super::index::{EVERY, LoginIndex};
 use super::{Access, Denial, Grant, secrets};
 use crate::pack::Login;
 use crate::plan::AuthRequest;
@@ -20,7 +19,7 @@ const UNTRUSTED: &str = "this pack gets no logins until you have read it and run
 const MOST_HINTS: usize = 4;
 
 pub struct Vault {
-    catalog: Catalog,
+    index: LoginIndex,
     access: Access,
     /// The logins whose files `--logins` lets through.
     readable: BTreeSet<String>,
@@ -44,9 +43,9 @@ type Findings<'a> = BTreeMap<&'a str, (&'a Login, Finding)>;
 
 impl Vault {
     pub fn new(logins: BTreeMap<String, Login>, access: Access) -> Result<Self> {
-        let catalog = Catalog::new(logins)?;
-        let readable = catalog.readable(access.only.as_deref())?;
-        Ok(Self { catalog, access, readable })
+        let index = LoginIndex::new(logins)?;
+        let readable = index.readable(access.only.as_deref())?;
+        Ok(Self { index, access, readable })
     }
 
     /// Reads the host's files anew, for a container that may run for `runs_for`.
@@ -60,7 +59,7 @@ impl Vault {
 
         let mut findings = Findings::new();
         let providers = named().collect();
-        for (name, login) in named().flat_map(|name| self.catalog.serving(name)) {
+        for (name, login) in named().flat_map(|name| self.index.serving(name)) {
             // A store that only goes along gives up just the entries that the job asks for.
             let whole = needed.contains(name)
                 || named().all(|only| only == name)
@@ -70,15 +69,14 @@ impl Vault {
             findings.entry(name).or_insert_with(|| (login, self.find(name, login, terms)));
         }
         let is_stored = |name: &str| findings.values().any(|(_, finding)| finding.providers.contains(name));
-        let is_known =
-            |name: &str| name == EVERY || is_stored(name) || !self.catalog.serving(name).is_empty();
+        let is_known = |name: &str| name == EVERY || is_stored(name) || !self.index.serving(name).is_empty();
         if let Some(unknown) = named().find(|name| !is_known(name)) {
-            return Err(Denial::Error(self.catalog.unknown(unknown).to_string().replace("\nhint:", ":")));
+            return Err(Denial::Error(self.index.unknown(unknown).to_string().replace("\nhint:", ":")));
         }
 
         let is_served = |name: &str| {
             let is_login = |(login, _): &(&str, _)| findings[login].1.is_login();
-            self.access.mock || is_stored(name) || self.catalog.serving(name).iter().any(is_login)
+            self.access.mock || is_stored(name) || self.index.serving(name).iter().any(is_login)
         };
         if let Some(missing) = request.all.iter().find(|name| !is_served(name)) {
             return Err(self.denial(std::slice::from_ref(missing), &findings));
@@ -90,7 +88,7 @@ impl Vault {
         // A tool needs its settings even where another login holds its key.
         let served = needed.iter().copied().filter(|name| *name != EVERY && is_served(name));
         let with_settings: BTreeSet<&str> = (served.chain(request.optional.iter().map(String::as_str)))
-            .flat_map(|name| self.catalog.serving(name))
+            .flat_map(|name| self.index.serving(name))
             .map(|(name, _)| name)
             .collect();
         let mut grant = Grant::default();
@@ -102,7 +100,7 @@ impl Vault {
     }
 
     pub fn is_login_variable(&self, name: &str) -> bool {
-        self.catalog.logins().any(|(_, login)| finding::names_variable(login, name))
+        self.index.logins().any(|(_, login)| finding::names_variable(login, name))
     }
 
     /// The values of all logins' variables, which a recipe or `-e` may pass on under any name.
@@ -115,7 +113,7 @@ impl Vault {
     pub fn every_secret(&self) -> Vec<SecretString> {
         let alone = |name: &str| AuthRequest { optional: vec![name.to_owned()], ..Default::default() };
         let grants =
-            self.catalog.logins().filter_map(|(name, _)| self.grant(&alone(name), Duration::ZERO).ok());
+            self.index.logins().filter_map(|(name, _)| self.grant(&alone(name), Duration::ZERO).ok());
         grants.flat_map(|grant| grant.secrets()).collect()
     }
 
@@ -135,7 +133,7 @@ impl Vault {
                 fix: self.ways_in(login).join(", or "),
             }
         };
-        self.catalog.logins().map(status).collect()
+        self.index.logins().map(status).collect()
     }
 
     fn home<'a>(&'a self, login: &'a Login) -> Home<'a> {
@@ -145,8 +143,8 @@ impl Vault {
     /// The credentials files of all logins, which no folder of settings may carry past the rules for them.
     fn credentials(&self) -> Vec<HostFile> {
         let files =
-            self.catalog.logins().flat_map(|(_, login)| login.files.iter().map(move |file| (login, file)));
-        files.flat_map(|(login, file)| self.home(login).find(&file.0.path)).flatten().collect()
+            self.index.logins().flat_map(|(_, login)| login.files.iter().map(move |file| (login, file)));
+        files.flat_map(|(login, file)| self.home(login).files(&file.0.path)).collect()
     }
 
     fn find(&self, name: &str, login: &Login, terms: Terms<'_>) -> Finding {
@@ -166,14 +164,8 @@ impl Vault {
             let most = if is_lent { Some(1) } else { login.max_jobs.map(|most| most.get() as usize) };
             grant.limits.extend(most.map(|most| (name.to_owned(), most)));
         }
-        if with_settings && !self.access.mock && self.readable.contains(name) {
-            let credentials = LazyCell::new(|| self.credentials());
-            for pattern in &login.settings {
-                match finding::settings(&self.home(login), pattern, &credentials) {
-                    Ok(files) => finding.files.extend(files),
-                    Err(cause) => finding.faults.push(Denial::Error(cause)),
-                }
-            }
+        if with_settings && !login.settings.is_empty() && !self.access.mock && self.readable.contains(name) {
+            finding.add_settings(&self.home(login), &self.credentials());
         }
         if finding.is_login() {
             grant.logins.push(name.to_owned());
@@ -194,7 +186,7 @@ impl Vault {
 
     /// Says what is wrong with the logins that would serve `names`, and how to get one.
     fn denial(&self, names: &[String], findings: &Findings<'_>) -> Denial {
-        let mut logins: Vec<_> = names.iter().flat_map(|name| self.catalog.serving(name)).collect();
+        let mut logins: Vec<_> = names.iter().flat_map(|name| self.index.serving(name)).collect();
         let mut seen = BTreeSet::new();
         logins.retain(|(name, _)| seen.insert(*name));
         let is_store = |login: &Login| login.files.iter().any(|file| file.0.provider.is_some());
@@ -225,7 +217,7 @@ impl Vault {
         if !self.readable.contains(name) {
             return Some(format!("--logins leaves out the files of {name}"));
         }
-        let setting = login.settings.iter().flat_map(|pattern| home.find(pattern)).flatten().next()?;
+        let setting = login.settings.iter().flat_map(|pattern| home.files(pattern)).next()?;
         Some(format!(
             "{} is only a setting, and {} is missing (it may be in a keychain that ocdock cannot read)",
             home.show(&setting.on_host),

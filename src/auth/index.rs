@@ -10,9 +10,9 @@ use crate::pack::Login;
 /// In a list of names, this stands for every login.
 pub const EVERY: &str = "all";
 
-pub struct Catalog(BTreeMap<String, Login>);
+pub struct LoginIndex(BTreeMap<String, Login>);
 
-impl Catalog {
+impl LoginIndex {
     pub fn new(written: BTreeMap<String, Login>) -> Result<Self> {
         let mut logins = BTreeMap::new();
         for (file, login) in written {
