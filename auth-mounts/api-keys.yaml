@@ -5,12 +5,14 @@ providers: [
   cloudflare-ai-gateway, cohere, comfy, deepgram, deepinfra, deepseek, elevenlabs, exa, fal, firecrawl,
   fireworks, github-copilot, gmi, google-vertex, gradium, groq, huggingface, inworld, kilocode, kimi,
   kimi-coding, litellm, lmstudio, microsoft-foundry, mistral, moonshot, novita, nvidia, ollama,
-  ollama-cloud, opencode, opencode-go, openrouter, parallel, perplexity, pixverse, qianfan, qwen,
+  ollama-cloud, opencode-go, openrouter, parallel, perplexity, pixverse, qianfan, qwen,
   qwen-oauth, runway, senseaudio, sglang, stepfun, stepfun-plan, synthetic, tavily, tencent-tokenhub,
   together, venice, vercel-ai-gateway, vllm, volcengine, volcengine-plan, volcengine-tts, voyage, vydra,
   xai, xiaomi, xiaomi-token-plan, zai,
   ]
 env: ["{PROVIDER}_API_KEY", "{PROVIDER}_API_KEYS", "{PROVIDER}_API_KEY_*", "OPENCLAW_LIVE_{PROVIDER}_KEY"]
+# Servers that you run yourself.
+keyless: [lmstudio, ollama, sglang, vllm]
 provider_env:
   alibaba: [MODELSTUDIO_API_KEY, DASHSCOPE_API_KEY, QWEN_API_KEY]
   amazon-bedrock: [AWS_BEARER_TOKEN_BEDROCK]
@@ -31,7 +33,6 @@ provider_env:
   microsoft-foundry: [AZURE_OPENAI_API_KEY]
   moonshot: [MOONSHOT_API_KEY, KIMI_API_KEY]
   ollama-cloud: [OLLAMA_API_KEY]
-  opencode: [OPENCODE_API_KEY, OPENCODE_ZEN_API_KEY]
   opencode-go: [OPENCODE_API_KEY, OPENCODE_ZEN_API_KEY]
   perplexity: [PERPLEXITY_API_KEY, OPENROUTER_API_KEY]
   qwen: [QWEN_API_KEY, MODELSTUDIO_API_KEY, DASHSCOPE_API_KEY]

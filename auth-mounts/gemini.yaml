@@ -6,6 +6,8 @@ files:
     token: [/access_token]
     withhold: [/refresh_token]
     expires: /expiry_date
+    # The access token lasts an hour, and Google keeps a refresh token valid after its use.
+    reusable: true
 settings: [.gemini/settings.json, .gemini/google_accounts.json]
 relocate: { .gemini: GEMINI_CLI_HOME/.gemini }
 max_jobs: 2

@@ -11,6 +11,9 @@ use crate::pack::login::{JsonPointer, LoginFile};
 
 /// Not empty, because some readers take a login without a refresh token for none.
 pub const DUMMY: &str = "withheld-by-ocdock";
+const NO_TOKEN: &str = "holds no token";
+/// Tools refresh a token some minutes before it expires.
+const EARLY_REFRESH: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 pub struct Terms<'a> {
@@ -25,7 +28,7 @@ pub struct Source<'a> {
     pub path: &'a str,
     /// What messages call it.
     pub shown: String,
-    /// `None` for a keychain item.
+    /// The file to write back to: `None` for a keychain item or a database.
     pub on_host: Option<&'a Path>,
     pub executable: bool,
     pub content: Vec<u8>,
@@ -39,6 +42,18 @@ pub struct Credential {
     pub notes: Vec<String>,
 }
 
+impl Credential {
+    /// A file that is handed over as it is.
+    pub fn opaque(source: Source<'_>) -> Self {
+        let secrets = secrets::in_credentials(&source.content);
+        let file = GrantedFile {
+            executable: source.executable,
+            ..GrantedFile::new(source.path, source.content, secrets)
+        };
+        Self { file, providers: Vec::new(), expires: None, notes: Vec::new() }
+    }
+}
+
 pub fn examine(rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Result<Credential, Denial> {
     if without_bom(&source.content).trim_ascii().is_empty() {
         return Err(Denial::Error(format!("{} is empty", source.shown)));
@@ -46,20 +61,14 @@ pub fn examine(rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Resul
     let reads_json = !(rules.token.is_empty() && rules.withhold.is_empty())
         || (rules.expires.is_some() || rules.provider.is_some());
     if !reads_json {
-        let secrets = secrets::in_credentials(&source.content);
-        let file = GrantedFile::new(source.path, source.content, secrets);
-        return Ok(Credential { file, providers: Vec::new(), expires: None, notes: Vec::new() });
+        return Ok(Credential::opaque(source));
     }
 
     let mut document =
         parse(&source.content).map_err(|cause| Denial::Error(format!("{} {cause}", source.shown)))?;
     let original = document.clone();
-    // A keychain item cannot be written back without putting it on a command line.
-    let withholds = match terms.refresh {
-        Refresh::WriteBack => source.on_host.is_none(),
-        refresh => refresh == Refresh::Withhold,
-    };
     let entries = entries(rules, &mut document, terms.providers);
+    let (withholds, note) = withholds(rules, &document, &source, terms);
     let verdicts = entries.into_iter().map(|(place, provider)| {
         let expires = judge(rules, &document, &place, withholds, terms.runs_for)?;
         Ok((provider, expires))
@@ -67,7 +76,9 @@ pub fn examine(rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Resul
     let (working, faults): (Vec<Result<_, String>>, Vec<_>) = verdicts.partition(Result::is_ok);
     if working.is_empty() {
         let fault = faults.into_iter().find_map(Result::err);
-        let fault = fault.as_deref().unwrap_or("has no entry for this job's providers");
+        let no_entry =
+            if rules.provider.is_some() { "has no entry for this job's providers" } else { NO_TOKEN };
+        let fault = fault.as_deref().unwrap_or(no_entry);
         return Err(Denial::Skip(format!("{} {fault}", source.shown)));
     }
     let (providers, expiries): (Vec<_>, Vec<_>) = working.into_iter().flatten().unzip();
@@ -80,6 +91,7 @@ pub fn examine(rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Resul
         .map(|(place, _)| {
             format!("cannot read the date at {place} in {}, so that login may have expired", source.shown)
         })
+        .chain(note)
         .collect();
     let loan = (source.on_host.filter(|_| terms.refresh == Refresh::WriteBack && !refresh_tokens.is_empty()))
         .map(|on_host| Loan::new(source.path, on_host, &source.content, &refresh_tokens, access_tokens));
@@ -103,6 +115,30 @@ pub fn examine(rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Resul
         expires: expiries.into_iter().flatten().min(),
         notes,
     })
+}
+
+/// Whether the refresh tokens are withheld, and a note where that is not what `--refresh` asks for.
+fn withholds(
+    rules: &LoginFile,
+    document: &Value,
+    source: &Source<'_>,
+    terms: Terms<'_>,
+) -> (bool, Option<String>) {
+    let note = |text: &str| {
+        (!values(document, &rules.withhold).is_empty()).then(|| format!("{} {text}", source.shown))
+    };
+    let needs_refresh = (values(document, rules.expires.as_slice()).iter())
+        .filter_map(|(_, value)| expiry::of(value))
+        .any(|expires| expiry::too_soon(expires, terms.runs_for.saturating_add(EARLY_REFRESH)).is_some());
+    match terms.refresh {
+        Refresh::Copy => (false, None),
+        Refresh::WriteBack if source.on_host.is_some() => (false, None),
+        _ if rules.reusable && needs_refresh => {
+            (false, note("would not last, so the job gets its refresh token, which does not rotate"))
+        }
+        Refresh::WriteBack => (true, note("cannot be written back, so its refresh token is withheld")),
+        Refresh::Withhold => (true, None),
+    }
 }
 
 fn without_bom(content: &[u8]) -> &[u8] {
@@ -130,7 +166,10 @@ fn entries(
     document: &mut Value,
     wanted: Option<&BTreeSet<&str>>,
 ) -> Vec<(String, Option<String>)> {
-    let Some(pattern) = &rules.provider else { return vec![(String::new(), None)] };
+    let Some(pattern) = &rules.provider else {
+        let places = pointer::matches(document, entry_pattern(rules)).into_iter();
+        return places.map(|(place, _)| (place, None)).collect();
+    };
     let field = &pattern[pointer::parent(pattern).len()..];
     let (kept, others): (Vec<_>, Vec<_>) = (pointer::matches(document, pointer::parent(pattern)).into_iter())
         .map(|(place, entry)| (place, entry.pointer(field).and_then(Value::as_str).map(str::to_owned)))
@@ -141,6 +180,16 @@ fn entries(
         pointer::remove(document, &place);
     }
     kept
+}
+
+/// Where all pointers start alike, as in `/*/key` and `/*/expires`, each match expires by itself.
+fn entry_pattern(rules: &LoginFile) -> &str {
+    let start = rules.expires.as_ref().and_then(|expires| Some(&expires[..expires.rfind("/*/")? + 2]));
+    let is_shared = |start: &&str| {
+        !rules.token.is_empty()
+            && rules.token.iter().chain(&rules.withhold).all(|other| pointer::is_within(other, start))
+    };
+    start.filter(is_shared).unwrap_or_default()
 }
 
 /// When the credential at `entry` expires, or why it will not do.
@@ -155,7 +204,7 @@ fn judge(
         values(document, patterns).into_iter().filter(|(place, _)| pointer::is_within(place, entry))
     };
     if !rules.token.is_empty() && own(&rules.token).next().is_none() {
-        return Err("holds no token".to_owned());
+        return Err(NO_TOKEN.to_owned());
     }
     let expires = own(rules.expires.as_slice()).filter_map(|(_, value)| expiry::of(&value)).max();
     let refreshable = own(&rules.withhold).next().is_some();

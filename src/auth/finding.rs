@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
-use super::credential::{self, Source, Terms};
+use super::credential::{self, Credential, Source, Terms};
 use super::host_files::{Home, HostFile};
 use super::left_out::{self, LeftOut, Why};
-use super::{Denial, GrantedFile, Refresh, secrets};
+use super::{Denial, GrantedFile, Refresh, secrets, sqlite};
 use crate::pack::Login;
-use crate::pack::login::LoginFile;
+use crate::pack::login::{LoginFile, SqliteCell};
 
 /// In a folder of settings, only these are searched for secrets: prose and code are full of false ones.
 const CONFIGURATION: [&str; 7] = ["env", "ini", "json", "json5", "toml", "yaml", "yml"];
@@ -26,6 +26,8 @@ pub struct Finding {
     /// Why credentials that exist were passed over.
     pub faults: Vec<Denial>,
     pub notes: Vec<String>,
+    /// The database that has taken the place of `legacy` files.
+    pub(super) database: Option<String>,
 }
 
 impl Finding {
@@ -63,8 +65,9 @@ impl Finding {
 
     pub fn add_files(&mut self, home: &Home<'_>, terms: Terms<'_>) {
         // A file that several entries name falls to the one that guards its refresh tokens.
+        // Databases come before the `legacy` files that they replace.
         let mut entries: Vec<_> = home.login.files.iter().map(|entry| &entry.0).collect();
-        entries.sort_by_key(|rules| !rules.sealed && rules.withhold.is_empty());
+        entries.sort_by_key(|rules| (!rules.sealed && rules.withhold.is_empty(), rules.legacy));
         let (mut seen, mut left_out) = (Vec::<HostFile>::new(), Vec::new());
         for rules in entries {
             let Some(files) = self.find(home, &rules.path, &mut left_out) else { continue };
@@ -76,7 +79,7 @@ impl Finding {
                 if !is_among(&file, &seen[..earlier], &mut left_out) {
                     let added = self.add_file(home, rules, &file, terms);
                     self.faults.extend(added.err());
-                    seen.push(file);
+                    seen.extend(with_side_files(rules, file));
                 }
             }
         }
@@ -124,15 +127,10 @@ impl Finding {
         });
         let Some(content) = content else { return false };
         let shown = format!("the keychain's `{item}`");
-        if terms.refresh == Refresh::WriteBack {
-            self.notes.push(format!("{shown} cannot be written back, so its refresh token is withheld"));
-        }
-        if let Err(fault) = self.add(
-            rules,
-            Source { path: &rules.path, shown, on_host: None, executable: false, content },
-            terms,
-        ) {
-            self.faults.push(fault);
+        let source = Source { path: &rules.path, shown, on_host: None, executable: false, content };
+        match credential::examine(rules, source, terms) {
+            Ok(credential) => self.add(credential),
+            Err(fault) => self.faults.push(fault),
         }
         true
     }
@@ -145,10 +143,23 @@ impl Finding {
         terms: Terms<'_>,
     ) -> Result<(), Denial> {
         let shown = home.show(&file.on_host);
+        if let Some(database) = self.database.as_ref().filter(|_| rules.legacy) {
+            return Err(Denial::Skip(format!("{shown} is a leftover, which {database} has replaced")));
+        }
+        let mut why_sealed = "holds refresh tokens that ocdock cannot withhold";
+        if let Some(cell) = &rules.sqlite {
+            match self.add_database(rules, cell, file, &shown, terms) {
+                Ok(added) => return added,
+                Err(error) if rules.sealed && sqlite::is_not_a_database(&error) => {
+                    why_sealed = "is damaged or encrypted, and may hold refresh tokens";
+                }
+                Err(error) => return Err(Denial::Error(format!("cannot read {shown}: {error}"))),
+            }
+        }
         if rules.sealed && terms.refresh != Refresh::Copy {
-            let cause =
-                "holds refresh tokens that ocdock cannot withhold, so only `--refresh copy` hands it over";
-            return Err(Denial::Skip(format!("{shown} {cause}")));
+            return Err(Denial::Skip(format!(
+                "{shown} {why_sealed}, so only `--refresh copy` hands it over"
+            )));
         }
         let content = home.read(file).map_err(Denial::Error)?;
         // A lock file in a folder, or a database's journal, is empty without being broken.
@@ -156,18 +167,57 @@ impl Finding {
             return Ok(());
         }
         let (on_host, executable) = (Some(&*file.on_host), file.executable);
-        self.add(rules, Source { path: &file.path, shown, on_host, executable, content }, terms)
+        let source = Source { path: &file.path, shown, on_host, executable, content };
+        // The pointers of a database are for its cell.
+        let credential = match rules.sqlite {
+            Some(_) => Credential::opaque(source),
+            None => credential::examine(rules, source, terms)?,
+        };
+        self.add(credential);
+        Ok(())
     }
 
-    fn add(&mut self, rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Result<(), Denial> {
-        let executable = source.executable;
-        let credential = credential::examine(rules, source, terms)?;
-        self.files.push(GrantedFile { executable, ..credential.file });
+    /// The outer error is about the database, and the inner one about the credentials in it.
+    fn add_database(
+        &mut self,
+        rules: &LoginFile,
+        cell: &SqliteCell,
+        file: &HostFile,
+        shown: &str,
+        terms: Terms<'_>,
+    ) -> anyhow::Result<Result<(), Denial>> {
+        let Some(extract) = sqlite::read(&file.on_host, cell)? else { return Ok(Ok(())) };
+        self.database.get_or_insert_with(|| shown.to_owned());
+        let (shown, content) = (shown.to_owned(), extract.json().to_vec());
+        let source = Source { path: &file.path, shown, on_host: None, executable: false, content };
+        let mut credential = match credential::examine(rules, source, terms) {
+            Ok(credential) => credential,
+            Err(denial) => return Ok(Err(denial)),
+        };
+        credential.file.content = extract.into_database(credential.file.content.expose_secret())?.into();
+        self.add(credential);
+        Ok(Ok(()))
+    }
+
+    fn add(&mut self, credential: Credential) {
+        self.files.push(credential.file);
         self.providers.extend(credential.providers);
         self.notes.extend(credential.notes);
         self.expires = self.expires.into_iter().chain(credential.expires).min();
-        Ok(())
     }
+}
+
+/// A database's log holds its credentials too.
+pub fn with_side_files(rules: &LoginFile, file: HostFile) -> Vec<HostFile> {
+    let side_file = |suffix: &str| HostFile {
+        path: format!("{}{suffix}", file.path),
+        on_host: sqlite::side_file(&file.on_host, suffix),
+        ..HostFile::default()
+    };
+    let mut files =
+        if rules.sqlite.is_some() { sqlite::SIDE_FILES.map(side_file).into() } else { Vec::new() };
+    files.push(file);
+    files
 }
 
 pub fn names_variable(login: &Login, name: &str) -> bool {

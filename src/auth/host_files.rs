@@ -50,8 +50,10 @@ impl Home<'_> {
     /// The longest start of `path` that a variable moves, and where to.
     pub fn relocation(&self, path: &str) -> Option<(&str, PathBuf)> {
         self.login.relocate.iter().rev().find_map(|(start, to)| {
-            let (variable, below) = to.split_once('/').unwrap_or((to, ""));
-            let value = self.access.env.get(variable).map(|value| value.trim()).filter(|v| !v.is_empty())?;
+            let (value, below) = to.choices().find_map(|(variable, below)| {
+                let value = self.access.env.get(variable)?.trim();
+                (!value.is_empty()).then_some((value, below.unwrap_or_default()))
+            })?;
             let mut place = match Path::new(value).strip_prefix("~") {
                 Ok(in_home) => self.access.home.join(in_home),
                 Err(_) => std::path::absolute(value).ok()?,
@@ -69,6 +71,9 @@ impl Home<'_> {
             pending = self.step(&pending, part)?;
         }
 
+        // Only a few rows of a database are read, so its size does not count.
+        let is_database =
+            self.login.files.iter().any(|file| &*file.0.path == pattern && file.0.sqlite.is_some());
         let (mut found, mut bytes) = (Found::default(), 0);
         while let Some(file) = pending.pop() {
             let metadata = match fs::metadata(&file.on_host) {
@@ -87,7 +92,7 @@ impl Home<'_> {
                 let names = self.names_in(&file.on_host)?.into_iter().filter(|name| name != ".git");
                 pending.extend(names.map(|name| HostFile { folder: folder.cloned(), ..file.child(name) }));
             } else {
-                bytes += metadata.len();
+                bytes += if is_database { 0 } else { metadata.len() };
                 let (executable, id) = (metadata.mode() & 0o100 != 0, (metadata.dev(), metadata.ino()));
                 found.files.push(HostFile { executable, id, ..file });
             }

@@ -43,6 +43,11 @@ impl LoginIndex {
         serving
     }
 
+    /// The providers that need no credential.
+    pub fn keyless(&self) -> impl Iterator<Item = &str> {
+        self.0.values().flat_map(|login| &login.keyless).map(String::as_str)
+    }
+
     pub fn unknown(&self, name: &str) -> UsageError {
         let providers = self.0.values().flat_map(|login| &login.providers);
         UsageError::new(format!("`{name}` is neither a login nor a provider")).suggest(
@@ -77,15 +82,22 @@ fn bare(folder: &str) -> &str {
     folder.strip_prefix('.').unwrap_or(folder).trim_end_matches('/')
 }
 
-/// The first part of each of the login's paths, without its dot.
+/// The first part of each of the login's paths, without its dot, and the tool's part of an XDG path.
 fn folders(login: &Login) -> impl Iterator<Item = &str> {
     let paths = login.files.iter().map(|file| &file.0.path).chain(&login.settings);
+    let starts = ["", ".config/", ".local/share/"];
+    let paths =
+        paths.flat_map(move |path| starts.into_iter().filter_map(move |start| path.strip_prefix(start)));
     paths.filter_map(|path| path.split('/').next()).map(bare)
 }
 
 /// The logins that one file defines.
 fn expand(file: &str, login: Login) -> Result<Vec<(String, Login)>> {
     let refuse = |cause: String| UsageError::new(format!("auth-mounts/{file}.yaml: {cause}"));
+    if let Some(stray) = login.keyless.iter().find(|name| *name != file && !login.providers.contains(name)) {
+        let unlisted = refuse(format!("`{stray}` in `keyless` is not among the providers"));
+        return Err(unlisted.hint("add it to `providers`").into());
+    }
     if !login.per_provider {
         if !login.provider_env.is_empty() || login.env.iter().any(|pattern| pattern.contains('{')) {
             let cause = "`provider_env` and `{PROVIDER}` need `per_provider: true`";
@@ -104,7 +116,8 @@ fn expand(file: &str, login: Login) -> Result<Vec<(String, Login)>> {
             .map(|pattern| pattern.replace("{PROVIDER}", &upper).try_into().map_err(refuse))
             .collect::<Result<_, _>>()?;
         let (providers, provider_env) = Default::default();
-        Ok((provider.clone(), Login { env, providers, provider_env, ..login.clone() }))
+        let keyless = login.keyless.iter().filter(|name| *name == provider).cloned().collect();
+        Ok((provider.clone(), Login { env, keyless, providers, provider_env, ..login.clone() }))
     };
     login.providers.iter().map(one).collect()
 }

@@ -12,6 +12,7 @@ mod profile;
 mod program;
 mod rotation;
 mod secrets;
+mod sqlite;
 #[cfg(test)]
 mod tests;
 pub mod trust;

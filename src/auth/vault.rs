@@ -12,6 +12,7 @@ use super::host_files::{Home, HostFile};
 use super::index::{EVERY, LoginIndex};
 use super::{Access, Denial, Grant, secrets};
 use crate::pack::Login;
+use crate::pack::login::FileEntry;
 use crate::plan::AuthRequest;
 
 const UNTRUSTED: &str = "this pack gets no logins until you have read it and run `ocdock trust`";
@@ -76,7 +77,10 @@ impl Vault {
 
         let is_served = |name: &str| {
             let is_login = |(login, _): &(&str, _)| findings[login].1.is_login();
-            self.access.mock || is_stored(name) || self.index.serving(name).iter().any(is_login)
+            self.access.mock
+                || self.index.keyless().any(|keyless| keyless == name)
+                || is_stored(name)
+                || self.index.serving(name).iter().any(is_login)
         };
         if let Some(missing) = request.all.iter().find(|name| !is_served(name)) {
             return Err(self.denial(std::slice::from_ref(missing), &findings));
@@ -142,9 +146,14 @@ impl Vault {
 
     /// The credentials files of all logins, which no folder of settings may carry past the rules for them.
     fn credentials(&self) -> Vec<HostFile> {
-        let files =
-            self.index.logins().flat_map(|(_, login)| login.files.iter().map(move |file| (login, file)));
-        files.flat_map(|(login, file)| self.home(login).files(&file.0.path)).collect()
+        let mut credentials = Vec::new();
+        for (_, login) in self.index.logins() {
+            for FileEntry(rules) in &login.files {
+                let files = self.home(login).files(&rules.path).into_iter();
+                credentials.extend(files.flat_map(|file| finding::with_side_files(rules, file)));
+            }
+        }
+        credentials
     }
 
     fn find(&self, name: &str, login: &Login, terms: Terms<'_>) -> Finding {
@@ -204,6 +213,11 @@ impl Vault {
             logins.iter().flat_map(|(_, login)| self.ways_in(login)).collect()
         };
         parts.extend((!ways.is_empty()).then(|| ways.join(", or ")));
+        let keyless: Vec<_> = self.index.keyless().collect();
+        if names.iter().any(|name| name == EVERY) && !keyless.is_empty() {
+            parts
+                .push(format!("these need no key, but have to be asked for by name: {}", keyless.join(", ")));
+        }
         let wanted =
             if names.iter().any(|name| name == EVERY) { String::new() } else { names.join(" or ") + " " };
         let reason = format!("no {wanted}login: {}", parts.join("; "));

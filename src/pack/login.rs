@@ -27,6 +27,8 @@ pub struct Login {
     pub settings: Vec<HomePath>,
     /// Variables that hold credentials.
     pub env: Vec<VariablePattern>,
+    /// Providers that need no credential where a recipe names them.
+    pub keyless: Vec<String>,
     /// A path under the home folder, and the variable that moves it elsewhere on the host.
     pub relocate: BTreeMap<HomePath, Relocation>,
     /// The most jobs of a run that use this login at once.
@@ -61,6 +63,28 @@ pub struct LoginFile {
     /// Holds refresh tokens in a form that cannot be edited: only `--refresh copy` hands it over.
     #[serde(default)]
     pub sealed: bool,
+    /// The refresh token does not rotate, so a job that would outlast the token gets it.
+    #[serde(default)]
+    pub reusable: bool,
+    /// The file is an SQLite database, and the JSON is in one of its cells.
+    pub sqlite: Option<SqliteCell>,
+    /// The tool no longer reads this file once one of the login's databases holds credentials.
+    #[serde(default)]
+    pub legacy: bool,
+}
+
+/// Where a database has its JSON. A job's copy has that row, those of `keep`, and no others.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SqliteCell {
+    pub table: String,
+    pub column: String,
+    /// Columns, and the values that tell the row from others.
+    #[serde(default)]
+    pub row: BTreeMap<String, String>,
+    /// Further rows that go along: for each table, columns and their values, or `{}` for all rows.
+    #[serde(default)]
+    pub keep: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -99,6 +123,9 @@ impl<'de> Visitor<'de> for PathOrMap {
             provider: None,
             keychain: None,
             sealed: false,
+            reusable: false,
+            sqlite: None,
+            legacy: false,
         })
     }
 
@@ -164,7 +191,8 @@ checked_text!(
     check_variable_pattern
 );
 checked_text!(
-    /// A variable that holds a path, alone or followed by `/` and a path below it.
+    /// A variable that holds a path, alone or followed by `/` and a path below it. Of several, with `||`
+    /// between them, the first that is set counts.
     Relocation,
     check_relocation
 );
@@ -207,11 +235,24 @@ fn check_variable_pattern(pattern: &str) -> Result<(), String> {
     Err(format!("`{pattern}` is no variable name: use letters, digits and `_`, and `*` only after them"))
 }
 
-fn check_relocation(place: &str) -> Result<(), String> {
-    match place.split_once('/') {
-        Some((variable, below)) => check_variable(variable).and_then(|()| check_home_path(below)),
-        None => check_variable(place),
+impl Relocation {
+    /// Each variable, and the path below it, if any.
+    pub fn choices(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        relocation_choices(self)
     }
+}
+
+fn relocation_choices(text: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    text.split("||").map(str::trim).map(|place| match place.split_once('/') {
+        Some((variable, below)) => (variable, Some(below)),
+        None => (place, None),
+    })
+}
+
+fn check_relocation(text: &str) -> Result<(), String> {
+    relocation_choices(text).try_for_each(|(variable, below)| {
+        check_variable(variable).and_then(|()| below.map_or(Ok(()), check_home_path))
+    })
 }
 
 #[cfg(test)]

@@ -156,3 +156,92 @@ fn the_auth_dirs_variable_narrows_the_files() {
     assert_eq!(gets(&with("all"), "codex-cli").unwrap(), [".codex/auth.json"]);
     with("codex,..").run("job").exits(2).says("`..` is no login");
 }
+
+/// A database as OpenClaw has it while it runs: the newest rows are in the log alone.
+fn open_database(project: &Project, path: &str, sql: &str) -> rusqlite::Connection {
+    project.home_file(path, "");
+    let database = rusqlite::Connection::open(project.home.join(path)).unwrap();
+    database.pragma_update(None, "journal_mode", "wal").unwrap();
+    database.execute_batch(&sql.replace("STORE", &store())).unwrap();
+    database
+}
+
+#[test]
+fn a_database_gives_the_providers_asked_for_and_the_host_keeps_its_files() {
+    let agent = "CREATE TABLE auth_profile_store (store_key, store_json); CREATE TABLE cache_entries (value_json);
+        INSERT INTO auth_profile_store VALUES ('primary', 'STORE'); INSERT INTO cache_entries VALUES ('other-row')";
+    let shared = "CREATE TABLE config_machine_state (state_key, value_json);
+        INSERT INTO config_machine_state VALUES ('authProfiles.store', 'STORE'), ('device', 'other-row')";
+    for (path, sql) in [("agents/main/agent/openclaw-agent.sqlite", agent), ("state/openclaw.sqlite", shared)]
+    {
+        let (project, path) = (project(), format!(".openclaw/{path}"));
+        let _open = open_database(&project, &path, sql);
+        project.home_file(STORE, store().replace("groq", "zai"));
+        assert!(gets(&project, "zai").unwrap_err().contains("auth-profiles.json is a leftover"));
+        assert_eq!(gets(&project, "groq").unwrap(), [path.as_str()]);
+
+        // Another process reads them, since closing a file here would drop the connection's locks.
+        let on_host = || {
+            let names = ["", "-wal", "-shm"].map(|suffix| project.home.join(format!("{path}{suffix}")));
+            project.isolated("cat").args(names).output().unwrap().stdout
+        };
+        let before = on_host();
+        let auth = "auth: { all: [anthropic], optional: [openclaw] }";
+        let script = format!("grep -c -e other-row -e groq ~/{path}; strings ~/{path} | grep profiles");
+        project.recipe("job", &format!("{auth}\nrun: {}", json!(format!("set +e; {script}"))));
+        for (mode, refresh) in
+            [("withhold", "withheld-by-ocdock"), ("write-back", "withheld-by-ocdock"), ("copy", "***")]
+        {
+            let run = project.run(&format!("job --refresh {mode}")).exits(0);
+            let log = run.log("job");
+            assert!(log.lines().any(|line| line == "0"), "{log}");
+            assert!(log.contains(&format!(r#""access":"***","refresh":"{refresh}""#)), "{log}");
+            assert_eq!(run.to_string().contains("cannot be written back"), mode == "write-back", "{run}");
+        }
+        assert!(on_host() == before);
+    }
+}
+
+#[test]
+fn the_state_moves_with_openclaws_own_variables() {
+    let project = project().env("OPENCLAW_HOME", "~/a");
+    project.home_file(&format!("a/{STORE}"), store());
+    assert_eq!(gets(&project, "groq").unwrap(), [STORE]);
+    let project = project.env("OPENCLAW_STATE_DIR", "~/b");
+    project.home_file("b/agents/main/agent/auth-profiles.json", store().replace("groq", "zai"));
+    assert!(gets(&project, "groq").is_err() && gets(&project, "zai").is_ok());
+}
+
+#[test]
+fn a_gemini_login_lasts_a_night() {
+    let project = project();
+    let expired = json!({ "access_token": "old-access", "refresh_token": "old-refresh", "expiry_date": 1 });
+    project.home_file(".gemini/oauth_creds.json", expired.to_string());
+    let log = project.run("job -e ANY=gemini-cli").exits(0).says("gets its refresh token").log("job");
+    assert!(log.contains(r#""refresh_token":"***""#), "{log}");
+}
+
+#[test]
+fn a_server_of_ones_own_needs_no_key() {
+    let project = project();
+    project.home_file(".openclaw/openclaw.json", "{}");
+    assert_eq!(gets(&project, "ollama").unwrap(), [".openclaw/openclaw.json"]);
+    assert!(gets(&project, "ollama-cloud").is_err());
+    assert!(gets(&project, "all").unwrap_err().contains("by name: lmstudio, ollama"));
+}
+
+#[test]
+fn the_logins_of_droid_and_opencode_go_only_to_their_own_jobs() {
+    let project = project().env("FACTORY_API_KEY", "k").env("XDG_DATA_HOME", "~/data");
+    let expired = json!({ "type": "oauth", "access": "a", "refresh": "r", "expires": 1 });
+    let saved = json!({ "openai": expired, "opencode": { "type": "api", "key": "k" } });
+    project.home_file("data/opencode/auth.json", saved.to_string()).home_file(".factory/settings.json", "{}");
+    assert!(gets(&project, "all").is_err());
+    assert_eq!(gets(&project, "droid").unwrap(), [".factory/settings.json", "FACTORY_API_KEY"]);
+    let project = project.env("OPENCLAW_DOCKER_AUTH_DIRS", "opencode").env("OPENCODE_API_KEY", "k");
+    assert_eq!(gets(&project, "opencode").unwrap(), ["OPENCODE_API_KEY"]);
+    assert_eq!(
+        gets(&project, "opencode-cli").unwrap(),
+        [".local/share/opencode/auth.json", "OPENCODE_API_KEY"]
+    );
+}
