@@ -1,98 +1,73 @@
 // A staged login, its refresh token withheld, is one that its CLI and OpenClaw accept.
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { createServer, type RequestListener } from "node:http";
-import { createServer as createTlsServer } from "node:https";
-import type { AddressInfo } from "node:net";
-import { homedir, tmpdir } from "node:os";
-import { join } from "node:path";
+import { spawn } from "node:child_process";
+import { readdirSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { requiredEnv } from "./lib/env.ts";
-import { onExit, probe, showOnFailure, skipStep, step, waitFor } from "./lib/steps.ts";
+import { OpenClaw } from "./lib/openclaw.ts";
+import { adoptProfiles, loadProfiles, type Profile } from "./lib/profiles.ts";
+import { note, onExit, probe, showOnFailure, skip, skipStep, step, waitFor } from "./lib/steps.ts";
 import { APP } from "./lib/version.ts";
+import { startRecorder } from "./logins/recorder.ts";
+import { TOOLS, type Tool } from "./logins/tools.ts";
 
-type Tool = {
-  file: string;
-  /** Where the file has a subscription's access token. */
-  token: RegExp;
-  /** A variable that takes the file's place. */
-  variable: string;
-  /** OpenClaw's function for reading the file. */
-  reader: RegExp;
-  start(url: string): { args: string[]; env?: Record<string, string> };
-};
+type Reader = () => Profile | null;
 
-const TOOLS: Record<string, Tool> = {
-  claude: {
-    file: ".claude/.credentials.json",
-    token: /"claudeAiOauth"[^}]*?"accessToken":\s*"([^"]+)"/,
-    variable: "CLAUDE_CODE_OAUTH_TOKEN",
-    reader: /^readClaudeCliCredentials/,
-    start: (url) => ({
-      args: ["-p", "hello"],
-      env: { ANTHROPIC_BASE_URL: url, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1" },
-    }),
-  },
-  codex: {
-    file: ".codex/auth.json",
-    token: /"access_token":\s*"([^"]+)"/,
-    variable: "CODEX_API_KEY",
-    reader: /^readCodexCliCredentials/,
-    start: (url) => ({
-      args: [
-        ...["exec", "--skip-git-repo-check", "-c", 'model_provider="probe"', "-c"],
-        `model_providers.probe={name="probe",base_url="${url}/v1",requires_openai_auth=true}`,
-        "hello",
-      ],
-    }),
-  },
-  gemini: {
-    file: ".gemini/oauth_creds.json",
-    token: /"access_token":\s*"([^"]+)"/,
-    variable: "GEMINI_API_KEY",
-    reader: /^readGeminiCliCredentials/,
-    // An account's requests go to fixed addresses, so the recorder stands in as their proxy.
-    start: (url) => ({
-      args: ["-p", "hello"],
-      env: {
-        GEMINI_CLI_TRUST_WORKSPACE: "true",
-        ...(process.env.GEMINI_API_KEY
-          ? { GOOGLE_GEMINI_BASE_URL: url }
-          : { GOOGLE_GENAI_USE_GCA: "true", HTTPS_PROXY: url, NODE_TLS_REJECT_UNAUTHORIZED: "0" }),
-      },
-    }),
-  },
-};
+await probe("logins", async () => {
+  const name = requiredEnv("MATRIX_LOGIN");
+  if (name === "openclaw") return checkProfiles();
+  const { url, credentials } = await startRecorder();
+  const tool = TOOLS[name]?.(url);
+  assert.ok(tool, `this probe knows no login named ${name}`);
+  await step(`${name} presents the staged login`, () => checkSent(name, tool, credentials));
 
-/** Listens on loopback, and keeps the credential of each request that is not about the token itself. */
-async function startRecorder(): Promise<{ url: string; credentials: Set<string> }> {
-  const credentials = new Set<string>();
-  const record: RequestListener = ({ url, headers }, response) => {
-    if (url?.includes("tokeninfo")) {
-      response.setHeader("content-type", "application/json");
-      response.end(JSON.stringify({ expires_in: 3600, scope: "email" }));
-      return;
-    }
-    const sent = headers.authorization ?? headers["x-goog-api-key"] ?? "";
-    credentials.add(String(sent).replace(/^Bearer /, ""));
-    response.writeHead(400).end();
-  };
-  const pem = execFileSync(
-    "openssl",
-    "req -x509 -newkey rsa:2048 -nodes -keyout - -subj /CN=recorder".split(" "),
-    { stdio: "pipe" },
-  );
-  const tls = createTlsServer({ key: pem, cert: pem }, record);
-  const server = createServer(record).on("connect", (_, socket) => {
-    socket.write("HTTP/1.1 200 OK\r\n\r\n");
-    tls.emit("connection", socket);
+  if (!tool.subscription) return;
+  const { token, reader } = tool.subscription;
+  const reads = `OpenClaw reads ${name}'s subscription`;
+  if (!token) return skipStep(reads, "the job has none");
+  const read = await findReader(reader);
+  if (!read) return skipStep(reads, "this version has no reader for it");
+  await step(reads, () => {
+    const profile = read();
+    assert.ok(tokenOf(profile) === token, "it rejects the file");
+    note(`OpenClaw takes it for the provider ${profile?.provider}`);
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, credentials };
+});
+
+async function checkSent(name: string, tool: Tool, credentials: Set<string>): Promise<void> {
+  const cli = spawn(`/opt/agent-clis/bin/${name}`, tool.args, {
+    cwd: tmpdir(),
+    env: { ...process.env, ...tool.env },
+    stdio: ["ignore", "pipe", "pipe"],
+  });
+  onExit(() => cli.kill());
+  let output = "";
+  for (const stream of [cli.stdout, cli.stderr]) stream.on("data", (chunk) => (output += chunk));
+  showOnFailure(name, () => output);
+  const sent = () => Object.entries(tool.accepted).find(([, one]) => one && credentials.has(one));
+  await waitFor("its first request", () => sent() || cli.exitCode !== null);
+  assert.ok(sent(), "it exited without sending the credential");
+  note(`${name} sent the ${sent()?.[0]}`);
 }
 
-type Reader = () => { access?: string; token?: string } | null;
+async function checkProfiles(): Promise<void> {
+  const claw = OpenClaw.withLogins();
+  const staged = adoptProfiles(claw);
+  if (staged.length === 0) skip("the job has no profile store that this version reads");
+  const loaded = loadProfiles(claw, staged);
+  for (const [index, { profiles }] of staged.entries()) {
+    for (const [id, profile] of Object.entries(profiles)) {
+      await step(`OpenClaw reads the profile ${id}`, () => {
+        const found = loaded[index]?.profiles[id];
+        assert.ok(found && tokenOf(found) === tokenOf(profile), "it rejects the profile");
+      });
+    }
+  }
+}
+
+function tokenOf(profile: Profile | null): unknown {
+  return profile?.access ?? profile?.token ?? profile?.key;
+}
 
 /** The build renames its exports, but the functions keep their names. */
 async function findReader(name: RegExp): Promise<Reader | undefined> {
@@ -106,44 +81,3 @@ async function findReader(name: RegExp): Promise<Reader | undefined> {
   }
   return undefined;
 }
-
-await probe("logins", async () => {
-  const name = requiredEnv("MATRIX_LOGIN");
-  const tool = TOOLS[name];
-  assert.ok(tool, `this probe knows no login named ${name}`);
-  const path = join(homedir(), tool.file);
-  const staged = existsSync(path) ? readFileSync(path, "utf8") : "";
-  const token = staged.match(tool.token)?.[1];
-  const key = staged.match(/"OPENAI_API_KEY":\s*"([^"]+)"/)?.[1];
-  const expected = process.env[tool.variable] || token || key;
-  assert.ok(expected, `found no credential in ~/${tool.file} or ${tool.variable}`);
-
-  await step(
-    `${name} presents the staged ${expected === token ? "subscription" : "key"}`,
-    async () => {
-      const { url, credentials } = await startRecorder();
-      const { args, env } = tool.start(url);
-      const cli = spawn(`/opt/agent-clis/bin/${name}`, args, {
-        cwd: tmpdir(),
-        env: { ...process.env, ...env },
-        stdio: ["ignore", "pipe", "pipe"],
-      });
-      onExit(() => cli.kill());
-      let output = "";
-      for (const stream of [cli.stdout, cli.stderr])
-        stream.on("data", (chunk) => (output += chunk));
-      showOnFailure(name, () => output);
-      await waitFor("its first request", () => credentials.has(expected) || cli.exitCode !== null);
-      assert.ok(credentials.has(expected), "it exited without sending the credential");
-    },
-  );
-
-  const reads = `OpenClaw reads ~/${tool.file}`;
-  if (!token) return skipStep(reads, "it holds no subscription");
-  const reader = await findReader(tool.reader);
-  if (!reader) return skipStep(reads, "this version has no reader for it");
-  await step(reads, () => {
-    const credential = reader();
-    assert.ok((credential?.access ?? credential?.token) === token, "it rejects the file");
-  });
-});

@@ -2,10 +2,17 @@ description: The agent CLIs and OpenClaw accept the staged logins, with no way o
 extends: _probe
 manual: true
 matrix:
-  login: [claude, codex, gemini]
-auth: ['${{ matrix.login }}']
+  login:
+    - { name: claude, auth: claude, clis: agent-clis }
+    - { name: codex, auth: codex, clis: agent-clis }
+    - { name: gemini, auth: gemini-cli, clis: agent-clis }
+    - { name: droid, auth: droid, clis: acp-agents }
+    - { name: opencode, auth: opencode-cli, clis: acp-agents }
+    - { name: openclaw, auth: openclaw, clis: '' }
+auth: ['${{ matrix.login.auth }}']
 checkout: false
 network: none
-tools: { /opt/agent-clis: agent-clis }
+tools: { /opt/agent-clis: '${{ matrix.login.clis }}' }
+pass_env: [GOOGLE_CLOUD_PROJECT, GOOGLE_CLOUD_PROJECT_ID, GOOGLE_CLOUD_LOCATION]
 timeout: 5m
 run: node /ocdock/probes/logins.ts

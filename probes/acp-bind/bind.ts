@@ -1,7 +1,7 @@
 // Binds a conversation to an ACP agent, and checks that this agent answers from then on.
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type AgentCli, assertTookPart } from "../agents/clis.ts";
+import { type AcpAgent, assertTookPart } from "../agents/clis.ts";
 import { checkCron } from "../agents/cron.ts";
 import { type Attachment, assertHas } from "../lib/agent.ts";
 import { startGateway } from "../lib/gateway.ts";
@@ -19,7 +19,7 @@ const FORWARDS_IMAGES = "2026.4.23";
 const WARM_UP_MS = 240_000;
 const WARMING_UP = /currently unavailable|try again in a moment|backend is not configured/i;
 
-export async function checkBinding(cli: AgentCli, command: string): Promise<void> {
+export async function checkBinding(cli: AcpAgent, command: string): Promise<void> {
   const { config, hasTools } = acpConfig(cli.name, command);
   const claw = OpenClaw.withLogins();
   claw.configure(config, { agents: { defaults: { heartbeat: { every: "0m" } } } });
@@ -60,7 +60,7 @@ export async function checkBinding(cli: AgentCli, command: string): Promise<void
 }
 
 /** Gives the key of the new session. */
-async function spawn(conversation: Conversation, cli: AgentCli): Promise<string> {
+async function spawn(conversation: Conversation, cli: AcpAgent): Promise<string> {
   const deadline = Date.now() + WARM_UP_MS;
   for (;;) {
     const { text } = await conversation.say(`/acp spawn ${cli.name} --bind here`);

@@ -1,28 +1,34 @@
 // The agent CLIs of images/agent-clis: making one ready to run, and proof that it took a turn.
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { isMock, requiredEnv } from "../lib/env.ts";
 import { mockUrl } from "../lib/provider.ts";
 import { note, waitFor } from "../lib/steps.ts";
+import { selectGeminiLogin } from "./gemini.ts";
+import { writeAtHome } from "./home.ts";
 
 const PREFIX = "/opt/agent-clis";
 
-export type AgentCli = {
+export type AcpAgent = {
   name: string;
+  /** Its ACP server, and the packages that make it up, below `prefix` if that is not the usual one. */
+  acp: { command: string; packages: string[]; prefix?: string };
+  /** The paths of its own records of conversations. OpenClaw may give it another home. */
+  transcripts: RegExp;
+  prepare(): void;
+};
+
+/** An agent that is also one of OpenClaw's CLI backends. */
+export type AgentCli = AcpAgent & {
   package: string;
   /** OpenClaw's name for it as a CLI backend, and the model that the lanes default to. */
   backend: string;
   model: string;
   /** The plugin of OpenClaw that holds this backend. */
   plugin: string;
-  /** Its ACP server, and the packages that make it up, below `prefix` if that is not the usual one. */
-  acp: { command: string; packages: string[]; prefix?: string };
-  /** The paths of its own records of conversations. OpenClaw may give it another home. */
-  transcripts: RegExp;
-  prepare(): void;
 };
 
 export const AGENT_CLIS: AgentCli[] = [
@@ -57,12 +63,12 @@ export const AGENT_CLIS: AgentCli[] = [
     prepare() {
       const key = process.env.CODEX_API_KEY || process.env.OPENAI_API_KEY;
       if (key && !existsSync(join(homedir(), ".codex/auth.json"))) {
-        writeAtHome(".codex", "auth.json", JSON.stringify({ OPENAI_API_KEY: key }));
+        writeAtHome(".codex/auth.json", JSON.stringify({ OPENAI_API_KEY: key }));
       }
       if (!isMock) return;
       const provider = `{ name = "mock", base_url = "${mockUrl()}/v1", requires_openai_auth = true }`;
       const config = `model = "${this.model}"\nmodel_provider = "mock"\nmodel_providers.mock = ${provider}\n`;
-      writeAtHome(".codex", "config.toml", config);
+      writeAtHome(".codex/config.toml", config);
     },
   },
   {
@@ -82,6 +88,7 @@ export const AGENT_CLIS: AgentCli[] = [
       process.env.GEMINI_CLI_TRUST_WORKSPACE = "true";
       // OpenClaw's ACP client otherwise allows it 15 seconds, which a busy machine can miss.
       process.env.ACPX_GEMINI_ACP_STARTUP_TIMEOUT_MS = "180000";
+      selectGeminiLogin();
       if (!isMock) return;
       process.env.GOOGLE_GEMINI_BASE_URL = mockUrl();
       const settings = {
@@ -89,15 +96,18 @@ export const AGENT_CLIS: AgentCli[] = [
         privacy: { usageStatisticsEnabled: false },
         model: { name: this.model },
       };
-      writeAtHome(".gemini", "settings.json", JSON.stringify(settings));
+      writeAtHome(".gemini/settings.json", JSON.stringify(settings));
     },
   },
 ];
 
 /** The CLI that a matrix variable names, put on the `PATH` and pointed at its provider. */
-export function prepareCli(variable: string): AgentCli {
+export function prepareCli<T extends AcpAgent = never>(
+  variable: string,
+  others: T[] = [],
+): AgentCli | T {
   const name = requiredEnv(variable);
-  const cli = AGENT_CLIS.find((candidate) => candidate.name === name);
+  const cli = [...AGENT_CLIS, ...others].find((candidate) => candidate.name === name);
   assert.ok(cli, `${variable} is "${name}", which is no agent CLI of this pack`);
   process.env.PATH = `${PREFIX}/bin:${process.env.PATH}`;
   cli.prepare();
@@ -110,7 +120,7 @@ export function noteVersion(npmPackage: string, prefix = PREFIX): void {
 }
 
 /** Whether one transcript holds all the texts. Only the CLI writes those, never another model. */
-export function tookPart(cli: AgentCli, ...texts: string[]): boolean {
+export function tookPart(cli: AcpAgent, ...texts: string[]): boolean {
   const filesWith = (text: string) =>
     spawnSync("grep", ["-rlsF", "-e", text, homedir(), tmpdir()], { encoding: "utf8" })
       .stdout.split("\n")
@@ -120,12 +130,7 @@ export function tookPart(cli: AgentCli, ...texts: string[]): boolean {
 }
 
 /** A CLI may write its transcript a moment after it has answered. */
-export async function assertTookPart(cli: AgentCli, ...texts: string[]): Promise<void> {
+export async function assertTookPart(cli: AcpAgent, ...texts: string[]): Promise<void> {
   const what = `${texts.join(" and ")} in one of ${cli.name}'s own transcripts`;
   await waitFor(what, () => tookPart(cli, ...texts), 20_000);
-}
-
-function writeAtHome(folder: string, name: string, content: string): void {
-  mkdirSync(join(homedir(), folder), { recursive: true, mode: 0o700 });
-  writeFileSync(join(homedir(), folder, name), content, { mode: 0o600 });
 }

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { flagEnv, isMock } from "../lib/env.ts";
 import { type Config, OpenClaw } from "../lib/openclaw.ts";
+import { adoptProfiles } from "../lib/profiles.ts";
 import { whoWasTold } from "../lib/provider.ts";
 import { note } from "../lib/steps.ts";
 import { atLeast, version } from "../lib/version.ts";
@@ -31,6 +32,7 @@ export function installation(): OpenClaw {
   const { models, auth, env, secrets } = claw.readConfig<Config>();
   rmSync(claw.configPath, { force: true });
   claw.configure({ models, auth, env, secrets }, isMock ? mockedProvidersConfig() : {});
+  adoptProfiles(claw);
   if (flagEnv("OPENCLAW_LIVE_REQUIRE_PROFILE_KEYS", false)) {
     for (const name of Object.keys(claw.env)) if (PROVIDER_KEY.test(name)) delete claw.env[name];
   }
