@@ -1,6 +1,7 @@
 //! Exit codes, and which one a run has earned.
 
-use crate::event::{CancelCause, JobResult, RunInfo, Verdict, without_repeat};
+use crate::event::{CancelCause, JobResult, RunInfo, Verdict};
+use crate::pack::JobMatcher;
 
 pub const OK: u8 = 0;
 pub const FAILED: u8 = 1;
@@ -44,13 +45,8 @@ pub fn fails_the_run(run: &RunInfo, job: &JobResult) -> bool {
     }
 }
 
-/// Whether `glob` matches the job's id or its recipe's name.
-pub fn names_job(glob: &str, id: &str) -> bool {
-    let names = [id, without_repeat(id), id.split([':', '#']).next().unwrap_or(id)];
-    names.contains(&glob)
-        || globset::Glob::new(glob)
-            .map(|glob| glob.compile_matcher())
-            .is_ok_and(|glob| names.iter().any(|name| glob.is_match(name)))
+pub fn names_job(pattern: &str, id: &str) -> bool {
+    JobMatcher::new(pattern).matches(id)
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::forms::{Form, IdGlob};
+use super::matcher::JobMatcher;
 use super::matrix::Cell;
 use super::problem::{quoted, unknown};
 use super::recipe::Recipe;
@@ -68,13 +68,12 @@ impl<'a> Catalog<'a> {
 
     /// The jobs that an id, the start of one or a glob matches, manual or not. Never none.
     pub fn matching(&self, pattern: &str) -> Result<Vec<usize>, UsageError> {
+        // The index is quicker than the matcher, which counts when each of many jobs needs another.
         let mut found = self.starting_with(pattern);
         if found.is_empty() {
-            let glob = globset::Glob::new(&IdGlob::parse(pattern)?).expect("it has just been parsed");
-            let too_long = |_| UsageError::new(format!("{} is too complex a glob", quoted(pattern)));
-            let glob = globset::GlobSet::new([glob]).map_err(too_long)?;
-            let matches = |job: &Listed| glob.is_match(&job.id) || glob.is_match(job.name);
-            found.extend((0..self.jobs.len()).filter(|index| matches(&self.jobs[*index])));
+            let matcher = JobMatcher::new(pattern);
+            found = matcher.positions(self.jobs.iter().map(|job| job.id.as_str()));
+            matcher.mistake().map_or(Ok(()), Err)?;
         }
         if found.is_empty() {
             let message = format!("no job matches {}", quoted(pattern));

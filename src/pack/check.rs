@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::catalog::Catalog;
 use super::de::Placed;
 use super::field::Field;
-use super::files::Kind;
+use super::files::{Kind, PackFiles};
 use super::forms::Form;
 use super::graph::in_order;
 use super::image::{DEFAULT_DOCKERFILE, ImageSpec};
@@ -17,9 +17,10 @@ use super::short_form::ListOr;
 use super::template::{Scope, Term};
 use super::{Mode, Pack, limits};
 
-pub fn check(pack: &Pack) -> Result<(), Problem> {
+/// `source` is where the pack was read from, as what recipes list in `files` has not been read yet.
+pub fn check(pack: &Pack, source: &PackFiles) -> Result<(), Problem> {
     let no_matrix = Matrix::default();
-    let outside = Checker { pack, matrix: &no_matrix, cells: no_matrix.cells() };
+    let outside = Checker { pack, source, matrix: &no_matrix, cells: no_matrix.cells() };
     outside.each(&pack.manifest.image)?;
     outside.each(&pack.manifest.profile)?;
     for (index, mode) in Mode::ALL.into_iter().enumerate() {
@@ -35,7 +36,7 @@ pub fn check(pack: &Pack) -> Result<(), Problem> {
         for variants in pack.recipes.values() {
             let recipe = &variants.0[index];
             recipe.matrix.check().map_err(in_mode)?;
-            let checker = Checker { pack, matrix: &recipe.matrix, cells: recipe.matrix.cells() };
+            let checker = Checker { pack, source, matrix: &recipe.matrix, cells: recipe.matrix.cells() };
             jobs += checker.cells.len();
             if jobs > limits::JOBS {
                 let message = format!("the pack has more than {} jobs", limits::JOBS);
@@ -73,6 +74,7 @@ fn check_needs(catalog: &Catalog) -> Result<(), Problem> {
 
 struct Checker<'a> {
     pack: &'a Pack,
+    source: &'a PackFiles,
     matrix: &'a Matrix,
     cells: Vec<Cell<'a>>,
 }
@@ -215,7 +217,9 @@ impl<'a> Checker<'a> {
             names.iter().try_for_each(|name| self.login(name, list.place))?;
         }
         for file in keys.files {
-            if self.pack.files.kind(&file.text).map_err(|refusal| file.place.blame(refusal))?.is_none() {
+            let kind =
+                |files: &PackFiles| files.kind(&file.text).map_err(|refusal| file.place.blame(refusal));
+            if kind(self.source)?.is_none() && kind(&self.pack.files)?.is_none() {
                 let message = format!("{} is not in the pack", quoted(&file.text));
                 let hint = "paths in `files` start at the pack's folder, the one that holds `recipes/`";
                 return Err(file.place.refuse(message, hint));

@@ -1,6 +1,6 @@
 //! A pack's files, from disk or from the binary.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
@@ -14,6 +14,7 @@ use super::problem::quoted;
 use crate::error::UsageError;
 
 const BUILT_IN: &[(&str, bool, &[u8])] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
+const LARGE_INPUTS: &str = "keep large inputs in the checkout or in an image";
 const LEFT_OUT: [&str; 2] = ["node_modules", ".git"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,11 +29,19 @@ pub struct PackFile {
 #[derive(Debug, Clone)]
 pub struct PackFiles(Store);
 
+impl Default for PackFiles {
+    fn default() -> Self {
+        Self::in_memory(Vec::new())
+    }
+}
+
+type ByPath = BTreeMap<String, Arc<PackFile>>;
+
 #[derive(Debug, Clone)]
 enum Store {
     /// A path without links.
     Disk(PathBuf),
-    Memory(Arc<[PackFile]>),
+    Memory(Arc<ByPath>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,7 +61,9 @@ impl PackFiles {
     }
 
     pub fn in_memory(files: Vec<PackFile>) -> Self {
-        Self(Store::Memory(files.into()))
+        Self(Store::Memory(Arc::new(
+            files.into_iter().map(|file| (file.path.clone(), Arc::new(file))).collect(),
+        )))
     }
 
     pub fn read(dir: &Path) -> Result<Self> {
@@ -61,15 +72,61 @@ impl PackFiles {
                 .hint("a pack is a folder with `recipes/NAME.yaml` in it; `ocdock init` writes one")
         };
         let root = dir.canonicalize().map_err(|error| no_pack(error.to_string()))?;
-        if !root.join("recipes").is_dir() {
+        let files = Self(Store::Disk(root));
+        let manifests = [files.under("pack.yaml")?, files.under("pack.yml")?].concat();
+        let may_extend =
+            manifests.iter().any(|file| String::from_utf8_lossy(&file.bytes).contains("extends:"));
+        if files.kind("recipes")? != Some(Kind::Folder) && !may_extend {
             bail!(no_pack("it has no `recipes` folder".into()));
         }
-        Ok(Self(Store::Disk(root)))
+        Ok(files)
+    }
+
+    /// The files at and below these paths, in memory.
+    pub(super) fn copy_of<'a>(&self, paths: impl IntoIterator<Item = &'a str>) -> Result<Self> {
+        let mut sizes = BTreeMap::new();
+        for path in paths {
+            sizes.extend(self.sizes_under(path)?);
+        }
+        if sizes.values().sum::<u64>() > limits::PACK_MIB << 20 {
+            let message = format!("the files that the pack uses come to over {} MiB", limits::PACK_MIB);
+            bail!(UsageError::new(message).hint(LARGE_INPUTS));
+        }
+        Ok(Self::in_memory(sizes.keys().map(|path| self.file(path)).collect::<Result<_, _>>()?))
+    }
+
+    /// These files and those of `below` that have another name, where `NAME.yml` and `NAME.yaml` of a
+    /// definition are one name. Both must be in memory.
+    pub(super) fn over(&self, below: &Self) -> Self {
+        let (top, mut files) = (self.by_path(), below.by_path().clone());
+        for path in top.keys().filter(|path| is_definition(path)) {
+            let stem = path.strip_suffix(".yaml").or(path.strip_suffix(".yml")).unwrap_or(path);
+            files.remove(&format!("{stem}.yaml"));
+            files.remove(&format!("{stem}.yml"));
+        }
+        files.extend(top.clone());
+        Self(Store::Memory(Arc::new(files)))
+    }
+
+    /// Every file, sorted by path. They must be in memory, as a loaded pack's are.
+    pub fn all(&self) -> Vec<PackFile> {
+        self.by_path().values().map(|file| (**file).clone()).collect()
+    }
+
+    fn by_path(&self) -> &ByPath {
+        match &self.0 {
+            Store::Memory(files) => files,
+            Store::Disk(_) => unreachable!("a folder on disk is read only where it is asked about"),
+        }
     }
 
     /// The file at `path`, or every file below that folder, sorted. Nothing if there is neither.
     pub fn under(&self, path: &str) -> Result<Vec<PackFile>> {
-        let mut found = Vec::new();
+        Ok(self.sizes_under(path)?.keys().map(|path| self.file(path)).collect::<Result<_, _>>()?)
+    }
+
+    fn sizes_under(&self, path: &str) -> Result<BTreeMap<String, u64>> {
+        let mut found = BTreeMap::new();
         let (mut entries, mut bytes) = (0, 0);
         let mut pending = vec![path.trim_end_matches('/').to_owned()];
         while let Some(next) = pending.pop() {
@@ -80,27 +137,26 @@ impl PackFiles {
                 }
                 Some(Kind::File { size }) => {
                     bytes += size;
-                    found.push(next);
+                    found.insert(next, size);
                 }
                 None => {}
             }
             if entries > limits::FOLDER_ENTRIES || bytes > limits::FOLDER_MIB << 20 {
                 let (count, size) = (limits::FOLDER_ENTRIES, limits::FOLDER_MIB);
                 let message = format!("{} in the pack holds over {count} files or {size} MiB", quoted(path));
-                bail!(UsageError::new(message).hint("keep large inputs in the checkout or in an image"));
+                bail!(UsageError::new(message).hint(LARGE_INPUTS));
             }
         }
-        found.sort();
-        Ok(found.iter().map(|path| self.file(path)).collect::<Result<_, _>>()?)
+        Ok(found)
     }
 
     /// Sockets, FIFOs and dangling links count as absent.
     pub(super) fn kind(&self, path: &str) -> Result<Option<Kind>, UsageError> {
         match &self.0 {
-            Store::Memory(files) => Ok(files.iter().find_map(|file| match file.path.strip_prefix(path)? {
-                "" => Some(Kind::File { size: file.bytes.len() as u64 }),
-                rest => rest.starts_with('/').then_some(Kind::Folder),
-            })),
+            Store::Memory(files) => Ok(match files.get(path) {
+                Some(file) => Some(Kind::File { size: file.bytes.len() as u64 }),
+                None => paths_below(files, path).next().map(|_| Kind::Folder),
+            }),
             Store::Disk(root) => {
                 let real = match root.join(path).canonicalize() {
                     Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
@@ -125,9 +181,8 @@ impl PackFiles {
             return Ok(BTreeSet::new());
         }
         let mut names: BTreeSet<String> = match &self.0 {
-            Store::Memory(files) => files
-                .iter()
-                .filter_map(|file| file.path.strip_prefix(folder)?.strip_prefix('/')?.split('/').next())
+            Store::Memory(files) => paths_below(files, folder)
+                .filter_map(|rest| rest.split('/').next())
                 .map(str::to_owned)
                 .collect(),
             Store::Disk(root) => fs::read_dir(root.join(folder))
@@ -142,7 +197,7 @@ impl PackFiles {
     pub(super) fn file(&self, path: &str) -> Result<PackFile, UsageError> {
         let file = match &self.0 {
             Store::Memory(files) => {
-                files.iter().find(|file| file.path == path).cloned().ok_or(ErrorKind::NotFound.into())
+                files.get(path).map(|file| (**file).clone()).ok_or(ErrorKind::NotFound.into())
             }
             Store::Disk(root) => root.join(path).metadata().and_then(|metadata| {
                 let executable = metadata.permissions().mode() & 0o100 != 0;
@@ -166,6 +221,22 @@ pub fn write_files(files: &[PackFile], folder: &Path) -> Result<()> {
         std::io::Result::Ok(())
     };
     files.iter().try_for_each(write).with_context(|| format!("cannot write to {}", folder.display()))
+}
+
+/// What follows `folder/` in each path below it.
+fn paths_below<'a>(files: &'a ByPath, folder: &str) -> impl Iterator<Item = &'a str> {
+    let start = format!("{folder}/");
+    files.range(start.clone()..).map_while(move |(path, _)| path.strip_prefix(&start))
+}
+
+fn is_definition(path: &str) -> bool {
+    let steps: Vec<_> = path.split('/').collect();
+    matches!(
+        steps[..],
+        ["pack.yaml" | "pack.yml"]
+            | ["recipes" | "auth-mounts", _]
+            | ["images", _, "image.yaml" | "image.yml"]
+    )
 }
 
 fn name_of(entry: &fs::DirEntry) -> std::io::Result<String> {

@@ -20,3 +20,5 @@ pub const EXPANDED_MIB: usize = 64;
 pub const NEEDS: usize = 1_000_000;
 pub const FOLDER_ENTRIES: usize = 10_000;
 pub const FOLDER_MIB: u64 = 256;
+/// All the files that can affect a run, which are held in memory.
+pub const PACK_MIB: u64 = 1024;

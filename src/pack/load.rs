@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::de::from_node;
 use super::field::Fixed;
-use super::files::{Kind, PackFiles};
+use super::files::{Kind, PackFile, PackFiles};
 use super::forms::{Form, ImageName, Name};
 use super::graph::in_order;
 use super::image::{DEFAULT_DOCKERFILE, ImageSpec};
@@ -22,7 +22,17 @@ const EXTENSIONS: [&str; 2] = [".yaml", ".yml"];
 
 pub struct Loader<'a> {
     pub files: &'a PackFiles,
+    /// Those of `files` that are not from the built-in pack.
+    pub own: &'a PackFiles,
     pub sources: &'a mut Sources,
+}
+
+/// What a pack extends. Both parts are empty if it extends nothing.
+#[derive(Default)]
+pub struct Base {
+    pub files: PackFiles,
+    /// A `pack.yaml` that says what the two say together.
+    pub merged_manifest: PackFiles,
 }
 
 /// A recipe's or fragment's own file.
@@ -31,9 +41,28 @@ struct Layer {
     extends: Vec<Fixed<Name>>,
 }
 
-impl Loader<'_> {
-    pub fn manifest(&mut self) -> Result<Manifest, Problem> {
-        self.tree("pack")?.map_or(Ok(Manifest::default()), |tree| from_node(&tree, "the pack's settings"))
+impl<'a> Loader<'a> {
+    pub fn new(files: &'a PackFiles, sources: &'a mut Sources) -> Self {
+        Self { files, own: files, sources }
+    }
+
+    pub fn manifest(&mut self) -> Result<(Manifest, Base), Problem> {
+        const WHAT: &str = "the pack's settings";
+        let Some(mut own) = self.tree("pack")? else { return Ok(Default::default()) };
+        let manifest: Manifest = from_node(&own, WHAT)?;
+        if manifest.extends.is_none() {
+            return Ok((manifest, Base::default()));
+        }
+        own.take("extends");
+        let files = PackFiles::built_in();
+        let mut built_in = Loader { files: &files, own: &PackFiles::default(), sources: self.sources };
+        let mut tree = built_in.tree("pack")?.expect("the built-in pack has a pack.yaml");
+        merge(&mut tree, &own, Shape::Manifest);
+        // JSON is YAML too.
+        let bytes = format!("{:#}\n", tree.to_json()).into_bytes();
+        let merged = PackFile { path: "pack.yaml".into(), executable: false, bytes };
+        let manifest = Manifest { extends: manifest.extends, ..from_node(&tree, WHAT)? };
+        Ok((manifest, Base { files, merged_manifest: PackFiles::in_memory(vec![merged]) }))
     }
 
     pub fn logins(&mut self) -> Result<BTreeMap<String, Login>, Problem> {
@@ -166,7 +195,9 @@ impl Loader<'_> {
             let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
             refuse(format!("{path}:{line} is not UTF-8"), "save the file as UTF-8")
         })?;
-        let (file, text) = self.sources.add(path, text);
+        let is_own = self.own.kind(path)?.is_some();
+        let shown = if is_own { path } else { &format!("builtin:{path}") };
+        let (file, text) = self.sources.add(shown, text);
         yaml::parse(file, text).map(Some)
     }
 }

@@ -13,6 +13,8 @@ use super::forms::{Form, IgnoreLine, ImageRef, InnerPath, Line, Package, Pattern
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Manifest {
+    /// `builtin` lays this pack over the built-in one: a file of the same name replaces, and others add.
+    pub extends: Option<BasePack>,
     /// The project's name, for messages.
     #[serde(deserialize_with = "optional::<Line, _>")]
     pub name: Option<String>,
@@ -30,6 +32,12 @@ pub struct Manifest {
     pub profile: Option<Field<Line>>,
     /// Variables that stand for flags.
     pub flags: Flags,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum BasePack {
+    Builtin,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

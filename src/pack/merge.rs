@@ -5,6 +5,7 @@ use super::yaml::{Map, Node, Value};
 /// What a map stands for, which decides the exceptions to plain merging.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Shape {
+    Manifest,
     Recipe,
     Services,
     Service,
@@ -24,7 +25,10 @@ impl Shape {
     }
 
     fn adds_up(self, key: &str) -> bool {
-        matches!(self, Self::Recipe | Self::Service) && matches!(key, "pass_env" | "files" | "random")
+        matches!(
+            (self, key),
+            (Self::Recipe | Self::Service, "pass_env" | "files" | "random") | (Self::Manifest, "excludes")
+        )
     }
 
     /// The keys that giving `key` removes.

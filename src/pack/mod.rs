@@ -14,6 +14,7 @@ pub mod limits;
 mod load;
 pub mod login;
 mod manifest;
+mod matcher;
 mod matrix;
 mod merge;
 mod problem;
@@ -41,6 +42,7 @@ pub use graph::in_order;
 pub use image::{DEFAULT_DOCKERFILE, ImageSpec};
 pub use login::Login;
 pub use manifest::Manifest;
+pub use matcher::JobMatcher;
 pub use matrix::axis_variable;
 pub use problem::{Place, Problem, quoted, unknown};
 pub use recipe::{ContainerKeys, Git, Network, Ready, Recipe, Shell};
@@ -51,9 +53,16 @@ use crate::error::UsageError;
 use load::Loader;
 use problem::Sources;
 
+/// The paths that a pack is defined by. Recipes name the rest in `files`.
+const DEFINITIONS: [&str; 5] = ["pack.yaml", "pack.yml", "recipes", "images", "auth-mounts"];
+
 #[derive(Debug, Clone)]
 pub struct Pack {
+    /// Every file that can affect a run, as it was when the pack was read. With `extends` they include
+    /// the built-in pack's, and make a pack that stands alone.
     pub files: PackFiles,
+    /// Those that its author wrote, which are what a user trusts.
+    pub own_files: PackFiles,
     pub manifest: Manifest,
     pub logins: BTreeMap<String, Login>,
     recipes: BTreeMap<String, Variants<Recipe>>,
@@ -104,15 +113,35 @@ impl<T> Variants<T> {
 }
 
 impl Pack {
-    /// Refuses every mistake that can be known without the host, in every mode.
-    pub fn load(files: PackFiles) -> Result<Self> {
+    /// Refuses every mistake that can be known without the host, in every mode. Each file is read once,
+    /// so that a later change on disk cannot reach a run that trusted the earlier content.
+    pub fn load(source: PackFiles) -> Result<Self> {
+        let definitions = source.copy_of(DEFINITIONS)?;
         let mut sources = Sources::default();
-        let mut loader = Loader { files: &files, sources: &mut sources };
-        let mut read = || Ok((loader.manifest()?, loader.logins()?, loader.images()?, loader.recipes()?));
-        let (manifest, logins, images, recipes) = read().map_err(|problem| sources.explain(problem))?;
-        let pack = Self { files, manifest, logins, recipes, images, sources };
-        check::check(&pack).map_err(|problem| pack.explain(problem))?;
+        let (manifest, base) =
+            Loader::new(&definitions, &mut sources).manifest().map_err(|problem| sources.explain(problem))?;
+        let files = definitions.over(&base.files);
+        let mut loader = Loader { files: &files, ..Loader::new(&definitions, &mut sources) };
+        let mut read = || Ok((loader.logins()?, loader.images()?, loader.recipes()?));
+        let (logins, images, recipes) = read().map_err(|problem| sources.explain(problem))?;
+        let mut pack = Self { files, own_files: definitions, manifest, logins, recipes, images, sources };
+        check::check(&pack, &source).map_err(|problem| pack.explain(problem))?;
+
+        let listed = pack.listed_paths();
+        let unread = listed.iter().copied().filter(|path| matches!(pack.own_files.kind(path), Ok(None)));
+        let own_files = pack.own_files.over(&source.copy_of(unread)?);
+        let from_base = base.files.copy_of(DEFINITIONS.into_iter().chain(listed))?;
+        pack.files = base.merged_manifest.over(&own_files.over(&from_base));
+        pack.own_files = own_files;
         Ok(pack)
+    }
+
+    /// What the recipes name in `files`.
+    fn listed_paths(&self) -> BTreeSet<&str> {
+        let recipes = Mode::ALL.into_iter().flat_map(|mode| self.recipes_in(mode));
+        let paths =
+            recipes.flat_map(Recipe::containers).flat_map(|keys| keys.files).map(|file| file.text.as_str());
+        paths.collect()
     }
 
     pub fn recognises(&self, checkout: &Path) -> bool {
@@ -121,15 +150,11 @@ impl Pack {
 
     /// Every file that can affect a run, sorted by path.
     pub fn content(&self) -> Result<Vec<PackFile>> {
-        let mut paths = BTreeSet::from(["pack.yaml", "pack.yml", "recipes", "images", "auth-mounts"]);
-        for recipe in self.recipes.values().flat_map(|variants| &variants.0) {
-            paths.extend(recipe.containers().flat_map(|keys| keys.files).map(|file| file.text.as_str()));
-        }
-        let mut content = BTreeMap::new();
-        for path in paths {
-            content.extend(self.files.under(path)?.into_iter().map(|file| (file.path.clone(), file)));
-        }
-        Ok(content.into_values().collect())
+        Ok(self.files.all())
+    }
+
+    pub fn recipes_in(&self, mode: Mode) -> impl Iterator<Item = &Recipe> {
+        self.recipes.values().map(move |variants| variants.get(mode))
     }
 
     pub fn recipes(&self) -> impl Iterator<Item = RecipeSummary> {

@@ -186,6 +186,15 @@ impl Recipe {
         std::iter::once(self.container()).chain(self.services.values().map(Service::container))
     }
 
+    /// Every script in it, with the shell that its container asks for.
+    pub fn scripts(&self) -> impl Iterator<Item = (&Fixed<Script>, Shell)> {
+        let ready = self.services.values().map(|service| service.ready.as_ref()?.value.run.as_ref());
+        self.containers().zip([None].into_iter().chain(ready)).flat_map(|(keys, ready)| {
+            let setup = keys.setup.and_then(|setup| setup.value.run.as_ref());
+            [setup, keys.run, ready].into_iter().flatten().map(move |script| (script, keys.shell))
+        })
+    }
+
     /// The names of the services, each after those it needs.
     pub fn services_in_order(&self) -> Result<Vec<&str>, Problem> {
         let names = || self.services.keys().map(|name| name.text.as_str());

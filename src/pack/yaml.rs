@@ -64,6 +64,15 @@ impl Node {
         32 + text + self.children().into_iter().map(Node::weight).sum::<usize>()
     }
 
+    pub fn to_json(&self) -> serde_json::Value {
+        match &self.value {
+            Value::Null => serde_json::Value::Null,
+            Value::Text(text) => text.as_str().into(),
+            Value::List(items) => items.iter().map(Self::to_json).collect(),
+            Value::Map(map) => map.iter().map(|(key, entry)| (key, entry.node.to_json())).collect(),
+        }
+    }
+
     fn height(&self) -> usize {
         self.children().into_iter().map(|child| child.height() + 1).max().unwrap_or(0)
     }

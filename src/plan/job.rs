@@ -6,6 +6,8 @@ use std::time::Duration;
 use regex::bytes::Regex;
 
 use super::{Script, SkipLimit};
+use crate::error::UsageError;
+use crate::pack::{JobMatcher, quoted};
 
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
@@ -20,6 +22,18 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// A `--require` that names no job would guard nothing, night after night.
+    pub fn check_required(&self, patterns: &[String]) -> Result<(), UsageError> {
+        let ids = || self.unsharded_ids.iter().map(String::as_str);
+        match patterns.iter().find(|pattern| JobMatcher::new(pattern).positions(ids()).is_empty()) {
+            Some(pattern) => {
+                let message = format!("--require {} matches none of the selected jobs", quoted(pattern));
+                Err(UsageError::new(message).suggest(pattern, ids(), "`ocdock plan` lists them"))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// The jobs that no other needs.
     pub fn goals(&self) -> Vec<&Job> {
         let needed: BTreeSet<_> = self.jobs.iter().flat_map(|job| &job.needs).collect();

@@ -8,6 +8,7 @@ mod select;
 mod shard;
 #[cfg(test)]
 mod tests;
+mod warnings;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use anyhow::Result;
 
 pub use job::*;
 pub use script::{Interpreter, Script};
+pub use warnings::warnings;
 
 pub use crate::pack::forms::SkipLimit;
 

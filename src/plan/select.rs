@@ -70,7 +70,12 @@ impl<'a> Selector<'a> {
                 .into());
         }
         match selection {
-            Selection::Everything | Selection::DefaultImage => Ok((0..jobs.len()).collect()),
+            Selection::Everything | Selection::DefaultImage => {
+                let every: Vec<_> = (0..jobs.len()).collect();
+                // Only to refuse a `select` that names an unknown value.
+                self.narrow(&every, |_| Named::new(), true)?;
+                Ok(every)
+            }
             Selection::All => {
                 let automatic: Vec<_> = (0..jobs.len()).filter(|job| !jobs[*job].recipe.manual).collect();
                 let taken = self.narrow(&automatic, |_| Named::new(), true)?;

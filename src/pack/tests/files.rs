@@ -96,3 +96,45 @@ fn a_pack_recognises_its_checkout() {
     assert!(!picky.recognises(folder(&[]).path()));
     assert!(pack(&[]).recognises(folder(&[]).path()));
 }
+
+#[test]
+fn a_change_on_disk_does_not_reach_a_pack_that_was_read() {
+    let root = folder(&[("recipes/a.yaml", "{ image: a, run: x, files: bin }"), ("bin/go", "read")]);
+    let pack = Pack::load(PackFiles::read(root.path()).unwrap()).unwrap();
+    let content = pack.content().unwrap();
+    for path in ["recipes/a.yaml", "bin/go", "bin/new"] {
+        fs::write(root.path().join(path), "later").unwrap();
+    }
+    assert_eq!(pack.content().unwrap(), content);
+    assert_eq!(pack.files.under("bin").unwrap(), content[..1]);
+    assert_eq!(content[0].bytes, b"read");
+}
+
+#[test]
+fn a_pack_that_extends_the_built_in_one_replaces_files_by_name_and_adds_the_rest() {
+    let own = [
+        ("pack.yml", "extends: builtin\nexcludes: [mine]\nname: fork"),
+        ("probes/lib/env.ts", "replaced"),
+        ("recipes/added.yaml", "extends: _probe\nrun: x"),
+        ("recipes/qr.yml", "run: x\ndescription: Replaced"),
+    ];
+    let built_in = Pack::load(PackFiles::built_in()).unwrap();
+    let pack = Pack::load(PackFiles::read(folder(&own).path()).unwrap()).unwrap();
+    assert_eq!(paths(&pack.own_files.all()), own.map(|(path, _)| path));
+
+    // A repro file holds the content, and must not depend on the built-in pack of whoever opens it.
+    let alone = Pack::load(PackFiles::in_memory(pack.content().unwrap())).unwrap();
+    assert!(alone.manifest.extends.is_none());
+    for pack in [pack, alone] {
+        assert_eq!(pack.recipes().count(), built_in.recipes().count() + 1);
+        assert!(pack.recipes().any(|recipe| recipe.name == "qr" && recipe.description == "Replaced"));
+        assert_eq!(pack.files.under("probes/lib/env.ts").unwrap()[0].bytes, b"replaced");
+        assert_eq!(pack.files.under("probes").unwrap().len(), built_in.files.under("probes").unwrap().len());
+        assert_eq!(
+            (pack.manifest.name.as_deref(), &pack.manifest.package),
+            (Some("fork"), &built_in.manifest.package)
+        );
+        assert_eq!(pack.manifest.excludes, [&built_in.manifest.excludes[..], &["mine".into()]].concat());
+    }
+    assert!(PackFiles::read(folder(&own[..1]).path()).is_ok());
+}
