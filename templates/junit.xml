@@ -9,9 +9,9 @@
     </properties>
     {%- for case in cases %}
     {%- let result = case.job.result %}
-    <testcase name="{{ result.id }}" classname="{{ recipe }}" time="{{ "{:.3}"|format(result.seconds) }}">
+    <testcase name="{{ result.id }}" classname="{{ recipe }}{% if run.info.mock %} (mock){% endif %}" time="{{ "{:.3}"|format(result.seconds) }}">
       {%- if !case.element.is_empty() %}
-      <{{ case.element }} type="{{ text::word(*result.verdict) }}" message="{{ result.reason.as_deref().unwrap_or_default() }}">{{ result.tail|join("\n") }}</{{ case.element }}>
+      <{{ case.element }} type="{{ text::word(*result.verdict) }}" message="{{ self::message(result) }}">{{ self::body(run, result) }}</{{ case.element }}>
       {%- endif %}
       {%- for retry in case.job.retries %}
       <{% if result.verdict.is_pass() %}flakyFailure{% else %}rerunFailure{% endif %} type="attempt {{ loop.index }}" message="{{ retry.reason }}"/>

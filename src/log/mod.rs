@@ -12,7 +12,7 @@ use anyhow::Result;
 use crate::mask::{MaskStream, Masker};
 use file::LogFile;
 pub use lines::Lines;
-pub use names::{artifact_folder, image_log, job_log, service_log};
+pub use names::{artifact_folder, image_log, is_log_of, job_log, of_attempt, service_log, stem};
 
 /// A log keeps this much of its head, and the last MiB of whatever follows.
 pub const DEFAULT_LIMIT: u64 = 2 << 30;

@@ -22,8 +22,24 @@ pub fn artifact_folder(id: &str) -> String {
     format!("artifacts/{}", stem(id))
 }
 
+/// Where a log or a folder of artifacts moves when its attempt is followed by another.
+pub fn of_attempt(path: &str, attempt: u32) -> String {
+    match path.strip_suffix(".log").filter(|_| path.starts_with("logs/")) {
+        Some(start) => format!("{start}~{attempt}.log"),
+        None => format!("{path}~{attempt}"),
+    }
+}
+
+/// Whether `file_name` is the log of a build, or of a job with a known stem, its services and retries included.
+pub fn is_log_of(file_name: &str, is_known: impl Fn(&str) -> bool) -> bool {
+    let Some(name) = file_name.strip_suffix(".log") else { return false };
+    let first_attempt =
+        name.rsplit_once('~').filter(|(_, attempt)| attempt.parse::<u32>().is_ok()).map_or(name, |it| it.0);
+    name.starts_with("image=") || is_known(first_attempt.split('@').next().unwrap_or_default())
+}
+
 /// Distinct for distinct names, and free of `:`, which CI artifact stores refuse.
-fn stem(name: &str) -> String {
+pub fn stem(name: &str) -> String {
     let stem = utf8_percent_encode(name, ESCAPED).to_string().replace(':', "+");
     if stem.len() <= 110 {
         stem

@@ -19,6 +19,8 @@ const GROUP_BYTES: u64 = 32 * 1024;
 // These two keep a step summary under GitHub's limit of 1 MiB.
 const MOST_ROWS: usize = 200;
 const MOST_TAILS: usize = 20;
+/// How many failed tests an annotation names.
+const MOST_TESTS: usize = 10;
 
 pub struct GitHub {
     step_summary: Option<PathBuf>,
@@ -86,12 +88,10 @@ pub fn annotations(run: &Run, trends: &Trends) -> Vec<String> {
         };
         let what = change.map_or(text::word(result.verdict), Change::describe);
         let title = format!("{} {what}{}", result.id, if run.info.mock { " (mock)" } else { "" });
-        let reason = data(&text::clip(result.reason.as_deref().unwrap_or_default(), 500));
-        Some(format!(
-            "::{level} title={}::{reason}%0A{}",
-            property(&title),
-            data(&run.command_for(&result.id))
-        ))
+        let tests = text::failed_tests(result, MOST_TESTS).into_iter();
+        let lines = tests.chain([text::remark(result), run.command_for(&result.id)]);
+        let message = lines.map(|line| data(&line)).collect::<Vec<_>>().join("%0A");
+        Some(format!("::{level} title={}::{message}", property(&title)))
     };
     let caveat = run.caveat().filter(|_| run.exit_code() != exit::OK);
     (run.results().filter_map(annotate))
@@ -115,6 +115,17 @@ mod tests {
     #[test]
     fn each_failure_gets_one_annotation() {
         insta::assert_snapshot!(annotations(&Run::of(&samples::mixed()), &Trends::default()).join("\n"));
+    }
+
+    #[test]
+    fn failed_tests_come_first() {
+        let run = Run::of(&samples::with_tests());
+        let [annotation] = &annotations(&run, &Trends::default())[..] else { panic!("one job failed") };
+        assert!(
+            annotation.starts_with("::error title=unit failed::cart > rounds: expected 200 to be 250%0A")
+        );
+        let summary = step_summary(&run, &Trends::default());
+        assert!(["REUSED", "rounds: expected 200", "59 skipped"].iter().all(|fact| summary.contains(fact)));
     }
 
     #[test]

@@ -34,10 +34,34 @@ fn seconds(cases: &[Case]) -> f64 {
     cases.iter().map(|case| case.job.result.seconds).sum()
 }
 
+/// The text of a failure. It repeats the `message` and the suite's mock mark, as GitLab shows neither.
+fn body(run: &Run, result: &JobResult) -> String {
+    let mut lines = Vec::new();
+    for test in &result.failed_tests {
+        lines.push(text::test_line(test));
+        lines.extend(test.details.iter().map(|line| format!("    {line}")));
+    }
+    lines.extend(text::more_failed_tests(result, usize::MAX));
+    lines.push(text::remark(result));
+    lines.extend(run.info.mock.then(|| text::MOCK.to_owned()));
+    if !result.tail.is_empty() {
+        lines.push(format!("\n{}", result.tail.join("\n")));
+    }
+    lines.join("\n")
+}
+
+fn message(result: &JobResult) -> String {
+    let parts = text::failed_tests(result, 1).into_iter().chain(result.reason.clone());
+    parts.collect::<Vec<_>>().join("; ")
+}
+
 fn output(result: &JobResult) -> String {
+    let reused = result.reused.as_ref().map(|run| format!("REUSED: passed in run {run}"));
+    let flaky = result.flaky_tests.iter().map(|test| format!("flaky: {}", text::test_line(test)));
     let stale = result.stale_image.then(|| text::STALE.to_string());
     let log = result.log.as_ref().map(|log| format!("log: {log}"));
-    result.notes.iter().cloned().chain(stale).chain(log).collect::<Vec<_>>().join("\n")
+    let facts = reused.into_iter().chain(result.tests.map(text::test_tally)).chain(flaky);
+    facts.chain(result.notes.iter().cloned()).chain(stale).chain(log).collect::<Vec<_>>().join("\n")
 }
 
 pub fn render(run: &Run) -> String {
@@ -63,6 +87,11 @@ mod tests {
     #[test]
     fn every_verdict_has_its_element() {
         insta::assert_snapshot!(render(&Run::of(&samples::mixed())));
+    }
+
+    #[test]
+    fn failed_tests_come_first() {
+        insta::assert_snapshot!(render(&Run::of(&samples::with_tests())));
     }
 
     #[test]

@@ -52,6 +52,7 @@ pub fn check(shards: &mut [Source]) -> Result<(), UsageError> {
             return Err(refusal.hint("run every shard on the same commit, with the same selection and flags"));
         }
     }
+    check_files(shards)?;
     if let Some([a, b]) = shards.array_windows().find(|[a, b]| a.index() == b.index()) {
         let (index, a, b) = (a.index(), a.folder.display(), b.folder.display());
         let refusal = UsageError::new(format!("shard {index}/{count} is given twice: in {a} and in {b}"));
@@ -71,6 +72,26 @@ pub fn check(shards: &mut [Source]) -> Result<(), UsageError> {
         Some(id) => Err(UsageError::new(format!("the job `{}` is in two shards", text::line(id)))
             .hint("run every shard with the same version of ocdock")),
         None => Ok(()),
+    }
+}
+
+/// A commit does not tell the files apart once they have edits.
+fn check_files(shards: &[Source]) -> Result<(), UsageError> {
+    let hint = "run every shard on the same files, and keep its --out outside the checkout or ignored by git";
+    if let Some(shard) = shards.iter().find(|shard| shards.len() > 1 && shard.run.stage().drifted) {
+        let message = format!("files changed while the shard in {} was staged", shard.folder.display());
+        return Err(UsageError::new(message).hint(hint));
+    }
+    // Machines may check one commit out with other line ends or modes, and that is still the same commit.
+    let is_exact = |shard: &Source| shard.run.info.subject.commit.is_some() && !shard.run.info.subject.dirty;
+    let staged: Vec<_> = shards.iter().filter(|shard| shard.run.info.staged.is_some()).collect();
+    match staged.array_windows().find(|[a, b]| a.run.info.staged != b.run.info.staged) {
+        Some([a, b]) if !staged.iter().all(|shard| is_exact(shard)) => {
+            let (a, b) = (a.folder.display(), b.folder.display());
+            let message = format!("{a} and {b} are not shards of one run: their uncommitted files differ");
+            Err(UsageError::new(message).hint(hint))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -140,6 +161,7 @@ fn joint_info(shards: &[Source], out: &Path) -> RunInfo {
         strict: infos().any(|info| info.strict),
         require: distinct(infos().flat_map(|info| info.require.clone()).collect()),
         shard: None,
+        staged: infos().find_map(|info| info.staged.clone()),
         jobs: infos().flat_map(|info| info.jobs.clone()).collect(),
         merged_from: infos().map(|info| info.run.clone()).collect(),
         ..infos().next().cloned().unwrap_or_default()
@@ -197,7 +219,7 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
         .with_context(|| text::line(&format!("cannot copy {} to {}", from.display(), to.display())))
 }
 
-pub fn paths_in(event: &mut Event) -> Vec<&mut String> {
+fn paths_in(event: &mut Event) -> Vec<&mut String> {
     match event {
         Event::ImageFailed { log, .. } => log.iter_mut().collect(),
         Event::JobFinished(job) => {
@@ -263,6 +285,21 @@ mod tests {
         assert!(refusal(|run| run.mock = true).contains("mock"));
         assert!(refusal(|run| run.plan = "other".into()).contains("plans differ"));
         assert!(refusal(|run| run.jobs[0].id = "job1".into()).contains("in two shards"));
+    }
+
+    #[test]
+    fn shards_with_edits_merge_only_if_their_files_were_the_same() {
+        let merges = |dirty, digests: [Option<&str>; 2]| {
+            let mut shards = [1, 2].map(|index| {
+                shard(index, Passed, |run| {
+                    (run.subject.dirty, run.staged) = (dirty, digests[index - 1].map(String::from))
+                })
+            });
+            check(&mut shards).is_ok()
+        };
+        assert!(!merges(true, [Some("a"), Some("b")]));
+        assert!(merges(true, [Some("a"), Some("a")]) && merges(true, [Some("a"), None]));
+        assert!(merges(false, [Some("a"), Some("b")]));
     }
 
     #[test]

@@ -9,29 +9,32 @@ mod merge;
 mod model;
 mod page;
 mod prune;
+mod publish;
 pub mod rebuild;
 pub mod reuse;
 #[cfg(test)]
 mod samples;
+mod status;
 mod summary;
 mod terminal;
 pub mod text;
 mod trend;
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::panic;
+use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
-use std::{fs, panic};
 
 use anyhow::{Context, Result};
 
-use crate::event::{Event, Record, RunInfo};
+use crate::event::{Event, Record};
 use crate::state::State;
 use github::GitHub;
 use journal::Journal;
 use model::Run;
 use prune::Keep;
-use terminal::{LogHint, Terminal};
+use publish::Publisher;
+use terminal::{LogHint, TerminalView};
 use trend::Trends;
 pub use trend::past_durations;
 
@@ -52,9 +55,10 @@ pub struct Reporter {
     options: Options,
     keep: Keep,
     run: Run,
-    /// The run's own, and under `--out` a copy that history finds.
-    journals: Vec<Journal>,
-    terminal: Terminal,
+    journal: Journal,
+    /// Under `--out`, the copy of the journal that history finds.
+    history_copy: Option<Journal>,
+    terminal: TerminalView,
     github: Option<GitHub>,
     /// History is read while the jobs run, so that it delays nothing.
     trends: Option<JoinHandle<Trends>>,
@@ -68,8 +72,9 @@ impl Reporter {
         Ok(Self {
             keep,
             run: Run::default(),
-            journals: vec![journal],
-            terminal: Terminal::on_stderr(LogHint::Command),
+            journal,
+            history_copy: None,
+            terminal: TerminalView::on_stderr(LogHint::Command),
             github: GitHub::from_env(),
             trends: None,
             first_error: None,
@@ -79,22 +84,24 @@ impl Reporter {
 
     /// Takes every event, in order and already masked. A failed write waits for `finish`.
     pub fn record(&mut self, record: &Record) {
-        match &record.event {
-            Event::JobOutput { .. } if !self.options.verbose => return,
-            Event::RunStarted(info) => self.join_history(info),
-            _ => {}
+        if matches!(record.event, Event::JobOutput { .. }) && !self.options.verbose {
+            return;
         }
-        if !record.event.is_transient() {
-            for journal in &mut self.journals {
-                if let Err(error) = journal.append(record) {
-                    self.first_error.get_or_insert(error);
-                }
-            }
+        if !record.event.is_transient()
+            && let Err(error) = self.journal.append(record)
+        {
+            self.first_error.get_or_insert(error);
         }
         self.run.apply(record);
         self.terminal.show(&self.run, record);
         if let (Some(_), Event::JobFinished(result)) = (&self.github, &record.event) {
             self.terminal.print(&github::log_group(&self.options.folder, result));
+        }
+        // The results are whole without history, so its failure is not the run's.
+        if let Err(error) = self.add_to_history(record) {
+            self.history_copy = None;
+            let message = format!("this run is missing from the history, in whole or in part: {error:#}");
+            self.record(&Record { at: record.at, event: Event::Notice { message } });
         }
     }
 
@@ -109,58 +116,37 @@ impl Reporter {
 
     pub fn finish(mut self) -> Result<()> {
         let joined = self.trends.map(|thread| thread.join().unwrap_or_else(|why| panic::resume_unwind(why)));
+        let publisher = Publisher {
+            run: &mut self.run,
+            trends: &joined.unwrap_or_default(),
+            options: &self.options,
+            journals: [&mut self.journal].into_iter().chain(&mut self.history_copy).collect(),
+        };
         let published =
-            publish(&self.run, &joined.unwrap_or_default(), &self.options, &mut self.terminal, self.github);
+            publisher.publish(self.first_error.map_or(Ok(()), Err), &mut self.terminal, self.github);
         prune::old_runs(&self.options.state, self.keep);
-        self.first_error.map_or(published, Err)
+        published
     }
 
-    fn join_history(&mut self, info: &RunInfo) {
-        match history::enter(&self.options.state, &info.run, &self.options.folder) {
-            Ok(copy) => self.journals.extend(copy),
-            Err(error) => _ = self.first_error.get_or_insert(error),
+    fn add_to_history(&mut self, record: &Record) -> Result<()> {
+        if let Event::RunStarted(info) = &record.event {
+            let (state, run) = (self.options.state.clone(), info.clone());
+            self.trends = thread::Builder::new().spawn(move || Trends::before(&state, &run)).ok();
+            self.history_copy = history::enter(&self.options.state, &info.run, &self.options.folder)?;
         }
-        let (state, info) = (self.options.state.clone(), info.clone());
-        self.trends = thread::Builder::new().spawn(move || Trends::before(&state, &info)).ok();
+        match &mut self.history_copy {
+            Some(copy) if !record.event.is_transient() => copy.append(record),
+            _ => Ok(()),
+        }
     }
-}
-
-/// Makes every report of a run that is over. One that cannot be written stops no other.
-fn publish(
-    run: &Run,
-    trends: &Trends,
-    options: &Options,
-    terminal: &mut Terminal,
-    github: Option<GitHub>,
-) -> Result<()> {
-    let folder = &options.folder;
-    let summary = summary::render(run, trends);
-    let mut written = vec![
-        write(&folder.join(SUMMARY), &summary),
-        write(&folder.join(JUNIT), &junit::render(run)),
-        write(&folder.join(PAGE), &page::render(run, trends)),
-    ];
-    terminal.summarise(run, trends, folder);
-    if let Some(github) = github {
-        terminal.print(&github::annotations(run, trends));
-        written.push(github.add_step_summary(run, trends));
-    }
-    if options.json {
-        written.push(print(&summary));
-    }
-    written.into_iter().collect()
 }
 
 /// Writes data to stdout. A reader that has gone away is no error.
 fn print(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
+    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(error).context("cannot write to stdout")
         }
         _ => Ok(()),
     }
-}
-
-fn write(path: &Path, text: &str) -> Result<()> {
-    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
 }

@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use super::status::Status;
 use super::text;
 use crate::event::{
     CancelCause, Event, ImageInfo, JobResult, PlannedJob, Record, RunInfo, StageInfo, Verdict, without_repeat,
@@ -134,7 +135,7 @@ impl Run {
         result.verdict != Verdict::Cancelled && exit::fails_the_run(&self.info, result)
     }
 
-    pub fn counts(&self) -> Vec<(Verdict, usize)> {
+    pub fn counts(&self) -> Vec<(Status, usize)> {
         text::counts(self.results())
     }
 
@@ -178,7 +179,7 @@ impl Run {
             words.push("--");
             words.extend(self.info.args.iter().map(String::as_str));
         }
-        shell_words::join(words)
+        text::command(words)
     }
 }
 

@@ -10,9 +10,10 @@ use super::journal::Journal;
 use super::merge::{self, Source};
 use super::model::Run;
 use super::prune::{self, Keep};
-use super::terminal::{LogHint, Terminal};
+use super::publish::Publisher;
+use super::terminal::{LogHint, TerminalView};
 use super::trend::Trends;
-use super::{Options, history, publish, reuse};
+use super::{Options, history, reuse};
 use crate::error::UsageError;
 
 /// Reports on one run or all the shards of one in `options.folder`, and returns the run's exit code.
@@ -21,7 +22,7 @@ pub fn from_folders(folders: &[impl AsRef<Path>], options: &Options) -> Result<u
         folders.iter().map(|folder| Source::read(folder.as_ref())).collect::<Result<Vec<_>, _>>()?;
     let out = options.folder.canonicalize().ok();
     let is_in_place = sources.iter().any(|source| source.folder.canonicalize().ok() == out);
-    let run = match (is_in_place, sources.len()) {
+    let mut run = match (is_in_place, sources.len()) {
         (true, 1) => sources.remove(0).run,
         (true, _) => {
             let refusal =
@@ -30,8 +31,10 @@ pub fn from_folders(folders: &[impl AsRef<Path>], options: &Options) -> Result<u
         }
         (false, _) => assemble(sources, options)?,
     };
-    let mut terminal = Terminal::on_stderr(LogHint::Path);
-    publish(&run, &Trends::before(&options.state, &run.info), options, &mut terminal, GitHub::from_env())?;
+    let mut terminal = TerminalView::on_stderr(LogHint::Path);
+    let trends = &Trends::before(&options.state, &run.info);
+    let publisher = Publisher { run: &mut run, trends, options, journals: Vec::new() };
+    publisher.publish(Ok(()), &mut terminal, GitHub::from_env())?;
     Ok(run.exit_code())
 }
 

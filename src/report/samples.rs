@@ -60,6 +60,38 @@ pub fn result(id: &str, verdict: Verdict) -> JobResult {
     }
 }
 
+pub fn reused(id: &str) -> JobResult {
+    JobResult { reused: Some("c01d".into()), attempts: 0, log: None, ..result(id, Passed) }
+}
+
+pub fn test(name: &str) -> TestFailure {
+    let details = vec!["AssertionError: expected 200 to be 250".into(), "  at cart.test.js:4".into()];
+    TestFailure { name: name.into(), message: "expected 200 to be 250".into(), details }
+}
+
+/// A reused job, a pass with a flaky test, and a failure with more failed tests than it names.
+pub fn with_tests() -> Vec<Record> {
+    let counts = |passed, failed, skipped| Some(TestCounts { passed, failed, skipped });
+    timed([
+        Event::RunStarted(Box::new(info(&["lint", "api", "unit"]))),
+        Event::JobFinished(reused("lint")),
+        started("api", 1),
+        started("unit", 1),
+        Event::JobFinished(JobResult {
+            tests: counts(20, 0, 59),
+            flaky_tests: vec![test("orders > ships")],
+            ..result("api", Passed)
+        }),
+        Event::JobFinished(JobResult {
+            tests: counts(1200, 3, 0),
+            failed_tests: vec![test("cart > rounds"), test("cart > saves")],
+            tail: vec!["Tests  3 failed".into()],
+            ..result("unit", Failed)
+        }),
+        Event::RunFinished { exit_code: exit::FAILED },
+    ])
+}
+
 fn started(id: &str, attempt: u32) -> Event {
     Event::JobStarted { id: id.into(), attempt }
 }
@@ -147,6 +179,8 @@ pub fn hostile() -> Vec<Record> {
         artifacts: vec![text(), "//example.test/x".into()],
         notes: vec![text()],
         tail: vec![text(), "::error::forged".into()],
+        failed_tests: vec![TestFailure { name: text(), message: text(), details: vec![text()] }],
+        flaky_tests: vec![test(HOSTILE)],
         ..result(HOSTILE, Failed)
     };
     let mut records = single(RunInfo { args: vec![text()], ..info(&[HOSTILE]) }, failed);
@@ -163,12 +197,21 @@ pub fn state() -> (TempDir, State) {
 
 /// Puts a run of the job `unit` into history, as of that day.
 pub fn remember(state: &State, day: u64, verdict: Verdict, edit: impl FnOnce(&mut RunInfo)) -> RunInfo {
+    remember_result(state, day, result("unit", verdict), edit)
+}
+
+pub fn remember_result(
+    state: &State,
+    day: u64,
+    result: JobResult,
+    edit: impl FnOnce(&mut RunInfo),
+) -> RunInfo {
     let started = format!("2026-03-{day:02}T02:00:00.000Z");
     let mut info = RunInfo { run: format!("day{day}"), started, ..info(&["unit"]) };
     edit(&mut info);
     let folder = state.folder(&format!("runs/{}", info.run)).unwrap();
     let mut journal = Journal::create(&folder).unwrap();
-    single(info.clone(), result("unit", verdict)).iter().for_each(|record| journal.append(record).unwrap());
+    single(info.clone(), result).iter().for_each(|record| journal.append(record).unwrap());
     let written = SystemTime::UNIX_EPOCH + Duration::from_secs(day * 86_400);
     File::open(folder.join(journal::FILE)).unwrap().set_modified(written).unwrap();
     info

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::model::Run;
 use super::text;
 use super::trend::{Change, Trends};
-use crate::event::{FORMAT, Shard, StageInfo, Subject, Verdict};
+use crate::event::{FORMAT, Shard, StageInfo, Subject, TestCounts, TestFailure, Verdict};
 
 #[derive(Serialize)]
 struct Summary<'a> {
@@ -53,6 +53,14 @@ struct Job<'a> {
     stale_image: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     change: Option<Change>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tests: Option<TestCounts>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    failed_tests: &'a [TestFailure],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    flaky_tests: &'a [TestFailure],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reused: Option<&'a str>,
 }
 
 pub fn render(run: &Run, trends: &Trends) -> String {
@@ -78,6 +86,10 @@ pub fn render(run: &Run, trends: &Trends) -> String {
         notes: &job.notes,
         stale_image: job.stale_image,
         change: trends.change(job),
+        tests: job.tests,
+        failed_tests: &job.failed_tests,
+        flaky_tests: &job.flaky_tests,
+        reused: job.reused.as_deref(),
     });
     let stage = run.stage();
     text::json(&Summary {
@@ -120,5 +132,15 @@ mod tests {
             "jobs": [job("lint"), job("unit")],
         });
         assert_eq!(summary, expected);
+    }
+
+    #[test]
+    fn tests_and_reuse_have_their_fields() {
+        let summary: Value =
+            serde_json::from_str(&render(&Run::of(&samples::with_tests()), &Trends::default())).unwrap();
+        let [reused, _, failed] = &summary["jobs"].as_array().unwrap()[..] else { panic!("three jobs") };
+        assert_eq!([&reused["verdict"], &reused["reused"]], ["passed", "c01d"]);
+        assert_eq!(failed["tests"], json!({ "passed": 1200, "failed": 3, "skipped": 0 }));
+        assert_eq!(failed["failed_tests"][0]["name"], "cart > rounds");
     }
 }

@@ -4,15 +4,11 @@ use std::fmt::{Display, Write};
 
 use serde::Serialize;
 
-use crate::event::{ImageInfo, JobResult, Subject, Verdict};
+use super::status::Status;
+use crate::event::{ImageInfo, JobResult, Subject, TestCounts, TestFailure, Verdict};
 
 pub const MOCK: &str = "mock run: stand-ins replace real logins and providers";
 pub const STALE: &str = "ran in an out-of-date image";
-
-pub const VERDICTS: [Verdict; 7] = {
-    use Verdict::*;
-    [Passed, Flaky, Failed, TimedOut, Error, Skipped, Cancelled]
-};
 
 /// Where CI runners take a command from the middle of a line.
 const RUNNER_COMMANDS: [&str; 3] = ["##[", "##vso[", "##teamcity["];
@@ -74,57 +70,71 @@ pub fn last<T>(items: &[T], most: usize) -> &[T] {
 }
 
 pub fn word(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Passed => "passed",
-        Verdict::Flaky => "flaky",
-        Verdict::Failed => "failed",
-        Verdict::TimedOut => "timed out",
-        Verdict::Skipped => "skipped",
-        Verdict::Error => "errored",
-        Verdict::Cancelled => "cancelled",
-    }
+    verdict.status().word()
 }
 
-pub fn label(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Passed => "PASS",
-        Verdict::Flaky => "FLAKY",
-        Verdict::Failed => "FAIL",
-        Verdict::TimedOut => "TIMEOUT",
-        Verdict::Skipped => "SKIP",
-        Verdict::Error => "ERROR",
-        Verdict::Cancelled => "CANCEL",
-    }
-}
-
-pub fn symbol(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Passed => "✓",
-        Verdict::Flaky => "↻",
-        Verdict::Failed => "✕",
-        Verdict::TimedOut => "◷",
-        Verdict::Skipped => "–",
-        Verdict::Error => "!",
-        Verdict::Cancelled => "⊘",
-    }
-}
-
-/// How many jobs have each verdict that occurs.
-pub fn counts<'a>(results: impl IntoIterator<Item = &'a JobResult>) -> Vec<(Verdict, usize)> {
-    let verdicts: Vec<_> = results.into_iter().map(|result| result.verdict).collect();
+/// How many jobs have each status that occurs.
+pub fn counts<'a>(results: impl IntoIterator<Item = &'a JobResult>) -> Vec<(Status, usize)> {
+    let statuses: Vec<_> = results.into_iter().map(JobResult::status).collect();
     let counts =
-        VERDICTS.map(|verdict| (verdict, verdicts.iter().filter(|&&other| other == verdict).count()));
+        Status::ALL.map(|status| (status, statuses.iter().filter(|&&other| other == status).count()));
     counts.into_iter().filter(|(_, count)| *count > 0).collect()
 }
 
 /// As in `6 jobs: 5 passed, 1 failed`.
 pub fn tally<'a>(results: impl IntoIterator<Item = &'a JobResult>) -> String {
     let counts = counts(results);
-    let parts: Vec<_> = counts.iter().map(|(verdict, count)| format!("{count} {}", word(*verdict))).collect();
+    let parts: Vec<_> = counts.iter().map(|(status, count)| format!("{count} {}", status.word())).collect();
     match counts.iter().map(|(_, count)| count).sum::<usize>() {
         0 => "no jobs".into(),
         jobs => format!("{}: {}", count(jobs, "job"), parts.join(", ")),
     }
+}
+
+/// As in `79 tests: 20 passed, 59 skipped`.
+pub fn test_tally(TestCounts { passed, failed, skipped }: TestCounts) -> String {
+    let parts =
+        [(passed, "passed"), (failed, "failed"), (skipped, "skipped")].into_iter().filter(|it| it.0 > 0);
+    let parts: Vec<_> = parts.map(|(number, word)| format!("{} {word}", grouped(number))).collect();
+    match passed.saturating_add(failed).saturating_add(skipped) {
+        0 => "no tests".into(),
+        tests => format!("{}: {}", count(tests, "test"), parts.join(", ")),
+    }
+}
+
+/// What stands beside a job's id: the reason, the run that it is reused from, and its tests.
+pub fn remark(result: &JobResult) -> String {
+    let reason = result.reason.as_ref().map(|reason| clip(reason, 500));
+    let reused = result.reused.as_ref().map(|run| format!("passed in run {run}"));
+    let parts = reason.into_iter().chain(reused).chain(result.tests.map(test_tally));
+    parts.collect::<Vec<_>>().join("; ")
+}
+
+pub fn test_line(test: &TestFailure) -> String {
+    if test.message.is_empty() { test.name.clone() } else { format!("{}: {}", test.name, test.message) }
+}
+
+/// A line for each of the job's first failed tests, then one that counts the rest.
+pub fn failed_tests(result: &JobResult, most: usize) -> Vec<String> {
+    let lines = result.failed_tests.iter().take(most).map(test_line);
+    lines.chain(more_failed_tests(result, most)).collect()
+}
+
+/// Counts the failed tests that a list of `most` leaves out.
+pub fn more_failed_tests(result: &JobResult, most: usize) -> Option<String> {
+    let listed = result.failed_tests.len().min(most) as u64;
+    let rest = result.tests?.failed.saturating_sub(listed);
+    (rest > 0).then(|| format!("and {}", count(rest, "more failed test")))
+}
+
+/// A command to suggest, which sh, bash and zsh all read as these very words.
+pub fn command(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let quoted = |word: &str| {
+        let is_plain =
+            !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-./:,+@".contains(c));
+        if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    };
+    words.into_iter().map(|word| quoted(word.as_ref())).collect::<Vec<_>>().join(" ")
 }
 
 /// An RFC 3339 time, to the minute.
@@ -134,11 +144,16 @@ pub fn date(time: &str) -> String {
 
 /// As in `1 job` and `13,056 files`.
 pub fn count(number: impl Display, noun: &str) -> String {
+    let digits = grouped(number);
+    format!("{digits} {noun}{}", if digits == "1" { "" } else { "s" })
+}
+
+fn grouped(number: impl Display) -> String {
     let mut digits = number.to_string();
     for position in (1..digits.len()).rev().skip(2).step_by(3) {
         digits.insert(position, ',');
     }
-    format!("{digits} {noun}{}", if digits == "1" { "" } else { "s" })
+    digits
 }
 
 pub fn duration(seconds: f64) -> String {
@@ -165,6 +180,7 @@ pub fn subject(subject: &Subject) -> String {
         (None, Some(commit)) => {
             format!("{}{}", short(commit), if subject.dirty { " with edits" } else { "" })
         }
+        (None, None) if subject.dirty => "files that have no commit".into(),
         (None, None) => "files outside git".into(),
     }
 }
@@ -209,6 +225,15 @@ mod tests {
             prop_assert!(!json.trim_end().chars().any(is_unsafe) && !json.contains("##["));
             prop_assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
         }
+    }
+
+    #[test]
+    fn bash_reads_a_suggested_command_as_its_words() {
+        let words = ["t:{a,b}", "a b", "it's", "", "~", "*", "!1", "$x", "#", "é:1.2,3"];
+        let script = format!("printf '%s\\n' {}", command(words));
+        let printed = std::process::Command::new("bash").args(["-c", &script]).output().unwrap().stdout;
+        assert_eq!(String::from_utf8(printed).unwrap().lines().collect::<Vec<_>>(), words);
+        assert!(script.ends_with(" é:1.2,3"));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::history::{self, PastRun};
-use crate::event::{JobResult, RunInfo, Subject, Verdict};
+use crate::event::{JobResult, RunInfo, Subject, TestCounts, TestFailure, Verdict};
 use crate::state::State;
 
 /// How many earlier outcomes of a job a report looks at.
@@ -20,10 +20,18 @@ pub struct Outcome {
     pub verdict: Verdict,
     pub reason: Option<String>,
     pub seconds: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tests: Option<TestCounts>,
+    /// Like those below, by name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed_tests: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub flaky_tests: Vec<String>,
 }
 
 impl Outcome {
     pub fn of(run: &RunInfo, result: &JobResult) -> Self {
+        let names = |tests: &[TestFailure]| tests.iter().map(|test| test.name.clone()).collect();
         Self {
             run: run.run.clone(),
             started: run.started.clone(),
@@ -32,6 +40,9 @@ impl Outcome {
             verdict: result.verdict,
             reason: result.reason.clone(),
             seconds: result.seconds,
+            tests: result.tests,
+            failed_tests: names(&result.failed_tests),
+            flaky_tests: names(&result.flaky_tests),
         }
     }
 }
@@ -125,7 +136,9 @@ impl Trends {
                 continue;
             }
             let Some(PastRun { results, .. }) = history::read(&folder) else { continue };
-            for result in results.iter().filter(|result| result.verdict != Verdict::Cancelled) {
+            let is_news =
+                |result: &&JobResult| result.verdict != Verdict::Cancelled && result.reused.is_none();
+            for result in results.iter().filter(is_news) {
                 if let Some(outcomes) = jobs.get_mut(&result.id).filter(|outcomes| outcomes.len() < depth) {
                     outcomes.push(Outcome::of(&past, result));
                     incomplete -= usize::from(outcomes.len() == depth);
@@ -142,7 +155,7 @@ impl Trends {
     }
 
     pub fn change(&self, result: &JobResult) -> Option<Change> {
-        Change::between(self.of(&result.id), result.verdict)
+        Change::between(self.of(&result.id), result.verdict).filter(|_| result.reused.is_none())
     }
 
     pub fn last_pass(&self, id: &str) -> Option<&Outcome> {
@@ -188,6 +201,20 @@ mod tests {
         for (earlier, now, expected) in cases {
             assert_eq!(change(earlier, now, |_| {}), expected, "{earlier:?}, then {now:?}");
         }
+    }
+
+    #[test]
+    fn a_reused_pass_is_not_a_new_result() {
+        let (_home, state) = samples::state();
+        samples::remember(&state, 1, Failed, |_| {});
+        let reused = JobResult { seconds: 0.0, ..samples::reused("unit") };
+        let run = samples::remember_result(&state, 2, reused.clone(), |_| {});
+        assert_eq!(Trends::before(&state, &run).change(&reused), None);
+
+        let run = samples::remember(&state, 3, Failed, |_| {});
+        let change = Trends::before(&state, &run).change(&samples::result("unit", Failed));
+        assert_eq!(change, Some(Change::StillFailing));
+        assert_eq!(past_durations(&state, &run)["unit"], 8.4);
     }
 
     #[test]

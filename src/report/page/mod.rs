@@ -102,7 +102,10 @@ fn headline(run: &Run, jobs: &[Entry]) -> String {
     } else if passed == 0 {
         "Nothing was tested".into()
     } else {
-        format!("{passed} of {all} passed")
+        match those(|entry| entry.result.reused.is_some()) {
+            0 => format!("{passed} of {all} passed"),
+            reused => format!("{passed} of {all} passed ({reused} reused)"),
+        }
     }
 }
 
@@ -166,6 +169,21 @@ mod tests {
             for fact in ["exit 1", "loading Killed", "ocdock run unit:lite:debian --mock"] {
                 assert!(words(cards[0]).contains(fact), "{fact} is not in: {}", words(cards[0]));
             }
+        });
+    }
+
+    #[test]
+    fn failed_tests_come_before_the_last_lines() {
+        with_page(&samples::with_tests(), &Trends::default(), |page| {
+            let card = words(all(page, "article")[0]);
+            let facts =
+                ["3 failed", "cart > rounds expected 200", "at cart.test.js:4", "1 more", "Tests 3 failed"];
+            assert!(facts.map(|fact| card.find(fact).expect(fact)).is_sorted(), "{card}");
+            let jobs = words(*all(page, "table").last().unwrap());
+            assert!(
+                ["= reused lint", "59 skipped", "orders > ships"].iter().all(|it| jobs.contains(it)),
+                "{jobs}"
+            );
         });
     }
 

@@ -58,8 +58,9 @@ fn preparation(run: &Run) -> Vec<Row> {
         let verb = if image.info.built { "build" } else { "pull" };
         row(format!("{verb} {}", image.info.name), before(image.ready_at, image.info.seconds), "prepare", "")
     });
-    let broken = (run.broken_images.iter())
-        .map(|image| row(format!("build {}", image.name), image.span, "fail", text::symbol(Verdict::Error)));
+    let broken = (run.broken_images.iter()).map(|image| {
+        row(format!("build {}", image.name), image.span, "fail", Verdict::Error.status().symbol())
+    });
     let uploads = (run.stages.iter().filter(|stage| stage.info.bytes_sent > 0)).map(|stage| {
         let label = format!("stage {}", text::bytes(stage.info.bytes_sent));
         row(label, before(stage.ready_at, stage.info.seconds), "prepare", "")
@@ -68,10 +69,10 @@ fn preparation(run: &Run) -> Vec<Row> {
 }
 
 fn attempts(entry: &Entry, run_end: f64) -> Vec<Bar> {
-    let bar = |span: Span, verdict| Bar {
+    let bar = |span: Span, verdict: Verdict| Bar {
         span,
         class: class(verdict),
-        symbol: text::symbol(verdict),
+        symbol: verdict.status().symbol(),
         title: format!(
             "{} {}, {}",
             entry.result.id,

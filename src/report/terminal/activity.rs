@@ -3,7 +3,7 @@
 use console::Color;
 use indexmap::IndexMap;
 
-use super::lines::{self, Lines};
+use super::lines::{self, LineFormat};
 use crate::event::{Event, ImageAction, Record};
 use crate::report::model::Run;
 use crate::report::text;
@@ -60,7 +60,7 @@ impl Activity {
     }
 
     /// The live rows: at most `most`, the run's own bar last.
-    pub fn rows(&self, lines: Lines, run: &Run, at: f64, most: usize) -> Vec<String> {
+    pub fn rows(&self, lines: LineFormat, run: &Run, at: f64, most: usize) -> Vec<String> {
         let row = |label, since: f64, text: &str| lines.timed(label, Color::Cyan, Some(at - since), text);
         let images = (self.images.iter()).map(|(name, image)| {
             row(lines::doing(image.action), image.since, &format!("{name}  {}", image.latest_line))
@@ -86,7 +86,7 @@ impl Activity {
     }
 
     /// The same in one line, for a log.
-    pub fn heartbeat(&self, lines: Lines, run: &Run, at: f64) -> String {
+    pub fn heartbeat(&self, lines: LineFormat, run: &Run, at: f64) -> String {
         let images = self.images.iter().map(|(name, image)| match image.latest_line.as_str() {
             "" => format!("image {name}"),
             line => format!("image {name} ({line})"),

@@ -15,6 +15,7 @@ const LABEL_WIDTH: usize = 12;
 const MOST_ID_WIDTH: usize = 40;
 const MOST_QUOTED_LINES: usize = 20;
 const MOST_QUOTED_WIDTH: usize = 400;
+const MOST_TESTS: usize = 10;
 
 /// How the summary points to a failed job's log.
 #[derive(Clone, Copy)]
@@ -25,13 +26,13 @@ pub enum LogHint {
 }
 
 #[derive(Clone, Copy)]
-pub struct Lines {
+pub struct LineFormat {
     coloured: bool,
     log_hint: LogHint,
     id_width: usize,
 }
 
-impl Lines {
+impl LineFormat {
     pub fn new(coloured: bool, log_hint: LogHint) -> Self {
         Self { coloured, log_hint, id_width: 0 }
     }
@@ -89,11 +90,16 @@ impl Lines {
 
     fn verdict(self, run: &Run, result: &JobResult) -> Vec<String> {
         let stale = result.stale_image.then_some(text::STALE);
-        let remark = result.reason.as_deref().into_iter().chain(stale).collect::<Vec<_>>().join("; ");
+        let remark = text::remark(result);
+        let remark =
+            [remark.as_str()].into_iter().filter(|it| !it.is_empty()).chain(stale).collect::<Vec<_>>();
         let has_run = run.jobs.get(&result.id).is_some_and(|job| job.started_at.is_some());
-        let text = self.beside(&result.id, &text::clip(&remark, MOST_QUOTED_WIDTH));
+        let text = self.beside(&result.id, &remark.join("; "));
         let seconds = has_run.then_some(result.seconds);
-        let mut lines = vec![self.timed(text::label(result.verdict), colour(result.verdict), seconds, &text)];
+        let mut lines = vec![self.timed(result.status().label(), colour(result.verdict), seconds, &text)];
+        lines.extend(quote('✕', &text::failed_tests(result, MOST_TESTS)));
+        let flaky = result.flaky_tests.iter().take(MOST_TESTS).map(text::test_line);
+        lines.extend(quote('↻', &flaky.collect::<Vec<_>>()));
         lines.extend(quote('-', &result.notes));
         // The lines of a broken build have been shown once, which is enough for all its jobs.
         if result.verdict.is_failure() && !run.broken_images.iter().any(|image| image.tail == result.tail) {
@@ -113,7 +119,7 @@ impl Lines {
         let list = Self { id_width: id_width(listed.iter().map(|job| job.id.as_str())), ..self };
         for job in listed {
             let text = list.beside(&job.id, &follow_up(run, trends, job, self.log_hint, folder));
-            lines.push(self.line(text::label(job.verdict), colour(job.verdict), &text));
+            lines.push(self.line(job.status().label(), colour(job.verdict), &text));
         }
 
         for (id, results) in run.repeats() {
@@ -166,10 +172,14 @@ fn follow_up(run: &Run, trends: &Trends, job: &JobResult, log_hint: LogHint, fol
         parts.extend(run.blames(job).then(|| "must not be skipped".into()));
         parts.extend(job.reason.as_ref().map(|reason| text::clip(reason, MOST_QUOTED_WIDTH)));
     } else if change != Some(Change::NewlyFixed) {
+        if let Some(first) = job.failed_tests.first() {
+            let more = text::more_failed_tests(job, 1).map(|more| format!(" {more}")).unwrap_or_default();
+            parts.insert(0, format!("{}{more}", text::clip(&first.name, 100)));
+        }
         let last_pass = trends.last_pass(&job.id);
         parts.extend(last_pass.map(|pass| format!("last passed on {}", text::subject(&pass.subject))));
         parts.push(match (&job.log, log_hint) {
-            (Some(_), LogHint::Command) => shell_words::join(["ocdock", "logs", &job.id]),
+            (Some(_), LogHint::Command) => text::command(["ocdock", "logs", &job.id]),
             (Some(log), LogHint::Path) => folder.join(log).to_string_lossy().into_owned(),
             (None, _) => text::clip(job.reason.as_deref().unwrap_or_default(), MOST_QUOTED_WIDTH),
         });

@@ -10,27 +10,27 @@ use super::model::Run;
 use super::trend::Trends;
 use crate::event::{Event, Record};
 use activity::Activity;
-use lines::Lines;
+use lines::LineFormat;
 pub use lines::LogHint;
 use screen::Screen;
 
 /// Without a terminal, the seconds of silence after which a line shows that the run is alive.
 const HEARTBEAT: f64 = 30.0;
 
-pub struct Terminal {
+pub struct TerminalView {
     screen: Screen,
-    lines: Lines,
+    lines: LineFormat,
     activity: Activity,
     last_line_at: f64,
 }
 
-impl Terminal {
+impl TerminalView {
     pub fn on_stderr(log_hint: LogHint) -> Self {
         let coloured =
             console::colors_enabled_stderr() && std::env::var_os("NO_COLOR").is_none_or(|no| no.is_empty());
         Self {
             screen: Screen::default(),
-            lines: Lines::new(coloured, log_hint),
+            lines: LineFormat::new(coloured, log_hint),
             activity: Activity::default(),
             last_line_at: 0.0,
         }
@@ -95,7 +95,7 @@ mod tests {
 
     fn transcript(records: &[Record], trends: &Trends) -> String {
         let (mut run, mut lines, mut printed) =
-            (Run::default(), Lines::new(false, LogHint::Command), Vec::new());
+            (Run::default(), LineFormat::new(false, LogHint::Command), Vec::new());
         for record in records {
             run.apply(record);
             lines.align_to(&run.info);
@@ -113,6 +113,11 @@ mod tests {
     #[test]
     fn a_mixed_run() {
         insta::assert_snapshot!(transcript(&samples::mixed(), &Trends::default()));
+    }
+
+    #[test]
+    fn tests_and_reuse() {
+        insta::assert_snapshot!(transcript(&samples::with_tests(), &Trends::default()));
     }
 
     #[test]
@@ -154,7 +159,7 @@ mod tests {
     #[test]
     fn what_is_going_on() {
         let (mut run, mut activity, mut views) = (Run::default(), Activity::default(), Vec::new());
-        let mut lines = Lines::new(false, LogHint::Command);
+        let mut lines = LineFormat::new(false, LogHint::Command);
         for record in samples::mixed() {
             run.apply(&record);
             activity.apply(&record);
