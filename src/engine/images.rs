@@ -6,6 +6,7 @@ use bollard::query_parameters::{
     CommitContainerOptions, CreateImageOptions, ListImagesOptions, RemoveImageOptions,
 };
 
+use super::transfer::ImageConfig;
 use super::{Container, Doing, Engine, Labels, follow, label_filter, registry, status_of};
 
 #[derive(Debug, Clone, Default)]
@@ -20,6 +21,7 @@ pub struct ImageDetails {
     /// The entrypoint followed by the command.
     pub default_command: Vec<String>,
     pub labels: Labels,
+    pub config: ImageConfig,
 }
 
 #[derive(Debug, Clone)]
@@ -35,8 +37,10 @@ impl Engine {
     pub async fn image(&self, reference: &str) -> Result<Option<ImageDetails>> {
         let found = self.docker().inspect_image(reference).await.found(&format!("look up {reference}"))?;
         Ok(found.map(|image| {
+            let inherited = ImageConfig::of(&image);
             let config = image.config.unwrap_or_default();
             ImageDetails {
+                config: inherited,
                 id: image.id.unwrap_or_default(),
                 platform: format!(
                     "{}/{}",

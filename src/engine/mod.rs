@@ -14,6 +14,7 @@ mod network;
 mod registry;
 mod session;
 mod ssh;
+mod transfer;
 mod volumes;
 
 use std::collections::HashMap;

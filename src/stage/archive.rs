@@ -26,7 +26,19 @@ impl<'a> Archive<'a> {
 
     /// Adds `entry` under `name` as it is on disk now, and gives what went in: nothing, if it is gone.
     pub fn add(&mut self, disk: &Disk, name: &[u8], entry: &Entry) -> Result<Option<Content>> {
-        let modified = entry.stamp.modified.max(0) as u64 / 1_000_000_000;
+        self.add_dated(disk, name, entry, entry.modified_seconds(), entry.modified_seconds())
+    }
+
+    /// The same with the time `modified`, or with `if_changed` if it is no longer as scanned.
+    pub fn add_dated(
+        &mut self,
+        disk: &Disk,
+        name: &[u8],
+        entry: &Entry,
+        modified: u64,
+        if_changed: u64,
+    ) -> Result<Option<Content>> {
+        let time = |is_same| if is_same { modified } else { if_changed };
         if entry.is_folder() {
             self.append(name, entry.content, modified, io::empty())?;
             return Ok(Some(entry.content));
@@ -35,9 +47,11 @@ impl<'a> Archive<'a> {
         let opened = reading.opened;
         if opened.size < READ_WHOLE_BELOW {
             let bytes = read_whole(disk, entry, &mut reading)?;
-            self.append(name, reading.content(), modified, bytes.as_slice())?;
+            self.append(name, reading.content(), time(reading.content() == entry.content), bytes.as_slice())?;
         } else {
-            self.append(name, opened, modified, &mut reading)?;
+            let is_same =
+                disk.stat(&entry.path)?.is_some_and(|(_, now)| now.modified == entry.stamp.modified);
+            self.append(name, opened, time(is_same), &mut reading)?;
             ensure!(reading.content().size == opened.size, changed(disk, entry));
         }
         Ok(Some(reading.content()))

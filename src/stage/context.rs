@@ -4,11 +4,11 @@ use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use globset::{GlobBuilder, GlobSet};
 
 use super::archive::{Archive, read_unchanged};
 use super::dockerignore::{Dockerignore, clean};
-use super::entry::{self, Kind, as_path};
+use super::entry::{self, Kind};
+use super::inputs::Inputs;
 use super::snapshot::Snapshot;
 use crate::digest::Digest;
 use crate::error::UsageError;
@@ -50,7 +50,8 @@ impl BuildContext {
         };
 
         let dockerignore = read_dockerignore(snapshot, &prefix, &name)?;
-        let inputs = Inputs::new(inputs)?;
+        let inputs = (!inputs.is_empty()).then(|| Inputs::new(inputs)).transpose()?;
+        let is_covered = |path| inputs.as_ref().is_none_or(|inputs| inputs.cover(path));
         let mut chosen: Vec<_> = (entries.iter())
             .map(|entry| {
                 entry.path.strip_prefix(prefix.as_bytes()).is_some_and(|it| !dockerignore.ignores(it))
@@ -59,7 +60,7 @@ impl BuildContext {
         entry::choose_folders_above(entries, &mut chosen);
         // Were all folders inputs, a new folder of files that are not would change the digest.
         let mut is_input: Vec<_> = (entries.iter().zip(&chosen))
-            .map(|(entry, chosen)| *chosen && !entry.is_folder() && inputs.cover(&entry.path[prefix.len()..]))
+            .map(|(entry, chosen)| *chosen && !entry.is_folder() && is_covered(&entry.path[prefix.len()..]))
             .collect();
         entry::choose_folders_above(entries, &mut is_input);
         let members =
@@ -143,38 +144,6 @@ fn read_dockerignore(snapshot: &Snapshot, prefix: &str, dockerfile: &str) -> Res
         return Ok(Dockerignore::parse(&name, &String::from_utf8_lossy(&bytes))?);
     }
     Ok(Dockerignore::default())
-}
-
-/// An image's `inputs`. The last glob that matches a file, or a folder above it, decides.
-struct Inputs {
-    globs: GlobSet,
-    includes: Vec<bool>,
-}
-
-impl Inputs {
-    fn new(patterns: &[String]) -> Result<Self> {
-        let (mut globs, mut includes) = (GlobSet::builder(), Vec::new());
-        for pattern in patterns {
-            let negated = pattern.strip_prefix('!');
-            let glob = clean(negated.unwrap_or(pattern));
-            for glob in [clean(&format!("{glob}/**")), glob] {
-                globs.add(GlobBuilder::new(&glob).literal_separator(true).build().map_err(|error| {
-                    UsageError::new(format!("bad glob `{pattern}` in an image's `inputs`: {}", error.kind()))
-                        .hint("write it like `src/**` or `!**/*.md`")
-                })?);
-                includes.push(negated.is_none());
-            }
-        }
-        Ok(Self { globs: globs.build()?, includes })
-    }
-
-    fn cover(&self, path: &[u8]) -> bool {
-        match self.globs.matches(as_path(path)).last() {
-            Some(index) => self.includes[*index],
-            // A list that starts by leaving something out starts from everything.
-            None => self.includes.first() != Some(&true),
-        }
-    }
 }
 
 #[cfg(test)]

@@ -3,14 +3,22 @@
 use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-use super::entry::{Content, Kind, Stamp, as_path, short_hash};
+use super::entry::{Content, Kind, Stamp, as_path, is_in_git_dir, short_hash};
 
+#[derive(Clone)]
 pub struct Disk {
+    files: Arc<Root>,
+    /// Where `.git` lies, if that is staged.
+    history: Option<Arc<Root>>,
+}
+
+struct Root {
     path: PathBuf,
     /// Paths are resolved from here, which spares the kernel the walk down to it.
     folder: File,
@@ -19,16 +27,25 @@ pub struct Disk {
 impl Disk {
     pub fn open(root: &Path) -> Result<Self> {
         let folder = File::open(root).with_context(|| format!("cannot open {}", root.display()))?;
-        Ok(Self { path: root.to_owned(), folder })
+        Ok(Self { files: Arc::new(Root { path: root.to_owned(), folder }), history: None })
+    }
+
+    /// These files, with the `.git` of `history`.
+    pub fn with_history(&self, history: &Self) -> Self {
+        Self { files: Arc::clone(&self.files), history: Some(Arc::clone(&history.files)) }
     }
 
     pub fn locate(&self, path: &[u8]) -> PathBuf {
-        self.path.join(as_path(path))
+        self.root(path).path.join(as_path(path))
+    }
+
+    fn root(&self, path: &[u8]) -> &Root {
+        self.history.as_ref().filter(|_| is_in_git_dir(path)).unwrap_or(&self.files)
     }
 
     /// All but the hash. `None` for what is missing or cannot be staged, such as a socket.
     pub fn stat(&self, path: &[u8]) -> Result<Option<(Content, Stamp)>> {
-        match rustix::fs::statat(&self.folder, path, AtFlags::SYMLINK_NOFOLLOW) {
+        match rustix::fs::statat(&self.root(path).folder, path, AtFlags::SYMLINK_NOFOLLOW) {
             Ok(stat) => Ok(describe(&stat)),
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
             Err(errno) => Err(self.unreadable(path, errno.into())),
@@ -55,14 +72,14 @@ impl Disk {
     fn open_file(&self, path: &[u8]) -> rustix::io::Result<Option<Reading>> {
         // Without NONBLOCK, a FIFO that has taken the file's place would stall the run.
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let file = File::from(rustix::fs::openat(&self.folder, path, flags, Mode::empty())?);
+        let file = File::from(rustix::fs::openat(&self.root(path).folder, path, flags, Mode::empty())?);
         let described =
             describe(&rustix::fs::fstat(&file)?).filter(|(content, _)| content.kind == Kind::File);
         Ok(described.map(|(content, _)| Reading::new(content, Box::new(file.take(content.size)))))
     }
 
     fn open_link(&self, path: &[u8]) -> rustix::io::Result<Option<Reading>> {
-        let target = rustix::fs::readlinkat(&self.folder, path, Vec::new())?.into_bytes();
+        let target = rustix::fs::readlinkat(&self.root(path).folder, path, Vec::new())?.into_bytes();
         let content =
             Content { kind: Kind::Link, mode: 0o777, size: target.len() as u64, ..Content::default() };
         Ok(Some(Reading::new(content, Box::new(Cursor::new(target)))))

@@ -51,6 +51,11 @@ impl Entry {
         self.content.kind == Kind::Folder
     }
 
+    /// Since 1970.
+    pub fn modified_seconds(&self) -> u64 {
+        self.stamp.modified.max(0) as u64 / 1_000_000_000
+    }
+
     pub fn add_to(&self, digest: &mut Digest) {
         let Content { kind, mode, size: _, hash } = self.content;
         let [low, high] = mode.to_le_bytes();
@@ -74,6 +79,10 @@ pub fn short_hash(hash: blake3::Hash) -> Hash {
 
 pub fn as_path(path: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(path))
+}
+
+pub fn is_in_git_dir(path: &[u8]) -> bool {
+    path == b".git" || path.starts_with(b".git/")
 }
 
 /// The folder, which is empty at the top, and the name.

@@ -6,9 +6,10 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 
-use super::catalog::{Catalog, Listed};
+use super::store::{Inventory, StageListing, StageStore};
+use super::upload::DESCRIPTORS_FOLDER;
 
-const FAMILIES_KEPT: usize = 16;
+const FAMILIES_KEPT: usize = 32;
 /// In each family: enough for a few checkouts that are in use side by side.
 pub const BASES_KEPT: usize = 4;
 const DELTAS_KEPT: usize = 6;
@@ -18,18 +19,25 @@ const UNUSED_KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
 /// No upload takes this long, so a temporary file of that age is a killed run's.
 const TEMPORARY_KEPT_FOR: Duration = Duration::from_secs(3600);
 
-pub async fn evict(catalog: &Catalog) -> Result<()> {
-    catalog.remove_untagged().await?;
-    let mut stages = catalog.list().await?;
+pub async fn evict(store: &StageStore) -> Result<()> {
+    let Inventory { mut stages, untagged } = store.list().await?;
+    // Another run may be using one by its id.
+    if store.state.live_runs()?.len() <= 1 {
+        for id in untagged {
+            store.engine.remove_image(&id).await?;
+        }
+    }
     let now = SystemTime::now();
     for key in surplus(&stages, now) {
         let is_needed = stages.iter().any(|stage| stage.parent.as_ref() == Some(&key));
-        if !is_needed && catalog.remove(&key).await? {
+        if !is_needed && store.remove(&key).await? {
             stages.retain(|stage| stage.key != key);
         }
     }
     // A record without an image here may be of another engine's, so only age tells that it is dead.
-    for file in fs::read_dir(catalog.folder()?)?.flatten() {
+    for file in
+        fs::read_dir(store.folder()?)?.chain(fs::read_dir(store.state.folder(DESCRIPTORS_FOLDER)?)?).flatten()
+    {
         let is_temporary = file.file_name().as_encoded_bytes().starts_with(b".");
         let kept_for = if is_temporary { TEMPORARY_KEPT_FOR } else { UNUSED_KEPT_FOR };
         if file.metadata().and_then(|it| it.modified()).is_ok_and(|time| time + kept_for < now)
@@ -42,14 +50,16 @@ pub async fn evict(catalog: &Catalog) -> Result<()> {
 }
 
 /// The keys to remove, each before the stage below it. `stages` has the most recently used first.
-fn surplus(stages: &[Listed], now: SystemTime) -> Vec<String> {
+fn surplus(stages: &[StageListing], now: SystemTime) -> Vec<String> {
     let by_key: HashMap<_, _> = stages.iter().map(|stage| (&stage.key, stage)).collect();
     // A stage, and then those below it: using one uses them all.
     let stack = |stage| {
-        std::iter::successors(Some(stage), |stage: &&Listed| by_key.get(stage.parent.as_ref()?).copied())
-            .take(TALLEST_STACK)
+        std::iter::successors(Some(stage), |stage: &&StageListing| {
+            by_key.get(stage.parent.as_ref()?).copied()
+        })
+        .take(TALLEST_STACK)
     };
-    let mut kept: HashMap<&String, Vec<&Listed>> = HashMap::new();
+    let mut kept: HashMap<&String, Vec<&StageListing>> = HashMap::new();
     for stage in stages {
         let is_wanted = !stage.is_orphan && stage.last_used + UNUSED_KEPT_FOR >= now;
         if !is_wanted || (kept.len() == FAMILIES_KEPT && !kept.contains_key(&stage.family)) {
@@ -75,15 +85,15 @@ mod tests {
 
     const NOW: SystemTime = SystemTime::UNIX_EPOCH;
 
-    fn stage(family: impl ToString, key: impl ToString, parent: Option<&str>) -> Listed {
+    fn stage(family: impl ToString, key: impl ToString, parent: Option<&str>) -> StageListing {
         let (key, family, parent) = (key.to_string(), family.to_string(), parent.map(str::to_owned));
-        Listed { key, family, parent, last_used: NOW, is_orphan: false }
+        StageListing { key, family, parent, last_used: NOW, is_orphan: false }
     }
 
     #[test]
     fn the_oldest_deltas_go_and_their_base_stays() {
         let mut stages: Vec<_> = (0..DELTAS_KEPT + 2).map(|key| stage("f", key, Some("base"))).collect();
-        stages.push(Listed { last_used: NOW - 2 * UNUSED_KEPT_FOR, ..stage("f", "base", None) });
+        stages.push(StageListing { last_used: NOW - 2 * UNUSED_KEPT_FOR, ..stage("f", "base", None) });
         assert_eq!(surplus(&stages, NOW), [DELTAS_KEPT.to_string(), (DELTAS_KEPT + 1).to_string()]);
     }
 
@@ -109,8 +119,8 @@ mod tests {
     fn orphans_and_the_long_unused_go_even_when_there_is_room() {
         let stages = [
             stage("a", "fresh", None),
-            Listed { is_orphan: true, ..stage("b", "orphan", None) },
-            Listed { last_used: NOW - 2 * UNUSED_KEPT_FOR, ..stage("c", "unused", None) },
+            StageListing { is_orphan: true, ..stage("b", "orphan", None) },
+            StageListing { last_used: NOW - 2 * UNUSED_KEPT_FOR, ..stage("c", "unused", None) },
         ];
         assert_eq!(surplus(&stages, NOW), ["orphan", "unused"]);
     }

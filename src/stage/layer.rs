@@ -1,66 +1,102 @@
 //! What a stage's layer holds: every file, or the difference from the stage below it.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
 
 use super::archive::{Archive, archived_size};
-use super::entry::{self, Content, Entry, Kind};
+use super::entry::{self, Entry, Kind};
+use super::files::{Drift, FileTime, StageFiles};
+use super::inputs::Inputs;
 use super::manifest::Manifest;
-use super::snapshot::{Snapshot, WHITEOUT};
+use super::snapshot::WHITEOUT;
 use crate::engine::Owner;
 
 const CHECKOUT: &[u8] = b"checkout";
+/// Hides all that the layers below have in its folder.
+const OPAQUE: &[u8] = b".wh..wh..opq";
 
 /// A delta this small is sent in about the time it takes to ask for it.
 const SMALL_DELTA: u64 = 4 << 20;
-/// The engine spends about a millisecond on each path, so this many are lost in a commit's own cost.
-const FEW_PATHS: usize = 64;
+/// This many paths are lost in a load's own cost.
+pub const FEW_PATHS: usize = 64;
+/// The start of the year 2000, in seconds since 1970.
+const LONG_AGO: u64 = 946_684_800;
 
+#[derive(Default)]
 pub struct Layer {
     is_base: bool,
     /// For each of the snapshot's entries.
     sends: Vec<bool>,
     deletes: Vec<Box<[u8]>>,
+    /// The folders that are files or links in the stage below.
+    new_folders: Vec<Box<[u8]>>,
+    /// Whatever its size, the next edit should not have to repeat it.
+    is_costly: bool,
     /// About the size of its tar.
     pub size: u64,
 }
 
-/// By index, the entries that were no longer as scanned, and what was sent in their place, if anything.
-#[derive(Default)]
-pub struct Drift(BTreeMap<usize, Option<Content>>);
+/// The `setup` whose result a stage lies on.
+pub struct SetupBelow {
+    pub inputs: Inputs,
+    /// Seconds since 1970.
+    pub ended: u64,
+}
+
+impl SetupBelow {
+    /// What the setup built is newer than its inputs, and older than the files that it never saw.
+    fn time_for(&self, path: &[u8], time: FileTime) -> u64 {
+        match self.inputs.cover(path) {
+            true => time.required().max(LONG_AGO),
+            false => time.seconds.max(self.ended + 1),
+        }
+    }
+}
 
 impl Layer {
     pub fn base(entries: &[Entry]) -> Self {
         let size = entries.iter().map(archived_size).sum();
-        Self { is_base: true, sends: vec![true; entries.len()], deletes: Vec::new(), size }
+        Self { is_base: true, sends: vec![true; entries.len()], size, ..Self::default() }
     }
 
-    pub fn delta(base: &Manifest, entries: &[Entry]) -> Self {
-        let (mut sends, mut deletes) = (vec![true; entries.len()], Vec::new());
+    pub fn delta(base: &Manifest, files: &StageFiles, is_on_setup: bool) -> Self {
+        let entries = &files.snapshot.entries;
+        let mut delta = Self { sends: vec![true; entries.len()], ..Self::default() };
         let mut changed_folders = Vec::new();
         let mut index = 0;
-        for (path, content, _) in base.entries() {
+        for (path, content, stamp) in base.entries() {
             index += entries[index..].iter().take_while(|entry| *entry.path < *path).count();
             if let Some(entry) = entries.get(index).filter(|entry| *entry.path == *path) {
-                sends[index] = entry.content != content;
+                let time = files.time(index);
+                delta.sends[index] = entry.content != content || (time.is_required && time != stamp.into());
+                if entry.is_folder() && content.kind != Kind::Folder {
+                    delta.new_folders.push(Box::from(path));
+                }
                 continue;
             }
             // Where the folder is gone too, or is now a file, that one change takes all below it along.
             let (folder, _) = entry::split(path);
             let remaining = entry::find(entries, folder).filter(|found| entries[*found].is_folder());
             if folder.is_empty() || remaining.is_some() {
-                deletes.push(Box::from(path));
+                delta.deletes.push(Box::from(path));
                 changed_folders.extend(remaining);
             }
         }
-        changed_folders.into_iter().for_each(|folder| sends[folder] = true);
+        changed_folders.into_iter().for_each(|folder| delta.sends[folder] = true);
         // A folder that the tar leaves out may become root's.
-        entry::choose_folders_above(entries, &mut sends);
-        let sent = entries.iter().zip(&sends).filter(|(_, sends)| **sends);
-        let size = sent.map(|(entry, _)| archived_size(entry)).sum::<u64>() + 512 * deletes.len() as u64;
-        Self { is_base: false, sends, deletes, size }
+        entry::choose_folders_above(entries, &mut delta.sends);
+        let sent = || entries.iter().zip(&delta.sends).filter(|(_, sends)| **sends).map(|(entry, _)| entry);
+        let size = sent().map(archived_size).sum::<u64>() + 512 * delta.deletes.len() as u64;
+        // On a setup, each path that a delta hides takes a question to the engine.
+        let is_costly = sent().any(|entry| entry.path.starts_with(b".git/objects"))
+            || (is_on_setup && !delta.hidden_paths().is_empty());
+        Self { size, is_costly, ..delta }
+    }
+
+    /// Where the image's own files would show in a new base, and do not in this delta.
+    pub fn hidden_paths(&self) -> Vec<&[u8]> {
+        self.deletes.iter().chain(&self.new_folders).map(|path| &**path).collect()
     }
 
     /// Every later edit sends a delta again, so past some size a new base is cheaper.
@@ -71,26 +107,37 @@ impl Layer {
     /// Whether sending it again with the next edit would go unnoticed.
     pub fn is_light(&self) -> bool {
         let paths = self.sends.iter().filter(|sends| **sends).count() + self.deletes.len();
-        !self.is_base && paths <= FEW_PATHS && self.size <= SMALL_DELTA
+        !self.is_base && !self.is_costly && paths <= FEW_PATHS && self.size <= SMALL_DELTA
     }
 
-    /// Sends the files as they are now, which may be long after the scan if an image had to be built.
-    pub fn write_tar(&self, snapshot: &Snapshot, owner: Owner, out: &mut dyn Write) -> Result<Drift> {
+    /// Reads the files as they are now, which may be long after the scan if an image had to be built.
+    /// Those that have changed since get `drift_time`.
+    pub fn write_tar(
+        &self,
+        files: &StageFiles,
+        owner: Owner,
+        setup: Option<&SetupBelow>,
+        drift_time: FileTime,
+        out: &mut dyn Write,
+    ) -> Result<Drift> {
+        let snapshot = &files.snapshot;
         let mut archive = Archive::new(out, owner.uid.into(), owner.gid.into());
-        if self.is_base {
-            // The engine replaces a folder with a file, and so drops what the image itself has there.
-            archive.add_empty(CHECKOUT, Kind::File, 0o644)?;
-        }
         archive.add_empty(CHECKOUT, Kind::Folder, 0o755)?;
+        if self.is_base && setup.is_none() {
+            archive.add_empty(&in_checkout(OPAQUE), Kind::File, 0o644)?;
+        }
 
-        let mut drift = Drift::default();
+        let mut drift = Drift { time: drift_time, ..Drift::default() };
         for (index, entry) in snapshot.entries.iter().enumerate().filter(|(index, _)| self.sends[*index]) {
-            let sent = archive.add(&snapshot.disk, &in_checkout(&entry.path), entry)?;
+            let time = files.time(index);
+            let time = setup.map_or(time.seconds, |setup| setup.time_for(&entry.path, time));
+            let name = in_checkout(&entry.path);
+            let sent = archive.add_dated(&snapshot.disk, &name, entry, time, time.max(drift_time.seconds))?;
             if sent != Some(entry.content) {
-                drift.0.insert(index, sent);
+                drift.sent.insert(index, sent);
             }
         }
-        let vanished = drift.0.iter().filter(|(_, sent)| sent.is_none() && !self.is_base);
+        let vanished = drift.sent.iter().filter(|(_, sent)| sent.is_none() && !self.is_base);
         for path in self.deletes.iter().chain(vanished.map(|(index, _)| &snapshot.entries[*index].path)) {
             let path = in_checkout(path);
             let (folder, name) = entry::split(&path);
@@ -105,52 +152,39 @@ pub fn in_checkout(path: &[u8]) -> Vec<u8> {
     [CHECKOUT, b"/", path].concat()
 }
 
-impl Drift {
-    pub fn first<'a>(&self, scanned: &'a [Entry]) -> Option<&'a Entry> {
-        self.0.keys().next().map(|index| &scanned[*index])
-    }
-
-    /// What the stage really holds.
-    pub fn apply<'a>(&'a self, scanned: &'a [Entry]) -> impl Iterator<Item = Entry> + 'a {
-        scanned.iter().enumerate().filter_map(|(index, entry)| {
-            let content = self.0.get(&index).copied().unwrap_or(Some(entry.content))?;
-            Some(Entry { content, ..entry.clone() })
-        })
-    }
-
-    pub fn digest(&self, snapshot: &Snapshot) -> String {
-        if self.0.is_empty() {
-            snapshot.digest.clone()
-        } else {
-            entry::tree_digest(self.apply(&snapshot.entries))
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+    use std::sync::Arc;
+
     use proptest::prelude::*;
 
     use super::*;
+    use crate::stage::Snapshot;
+    use crate::stage::entry::Content;
     use crate::stage::testing::{any_edits, apply, lay_over, read_tar, scan, seeded};
     use crate::subject::scratch::Scratch;
 
     const OWNER: Owner = Owner { uid: 1000, gid: 4_000_000_000 };
 
-    fn tar_of(layer: &Layer, snapshot: &Snapshot) -> (Vec<u8>, Drift) {
+    fn files(snapshot: &Arc<Snapshot>) -> StageFiles {
+        StageFiles::new(Arc::clone(snapshot), snapshot, &[])
+    }
+
+    fn tar_of(layer: &Layer, snapshot: &Arc<Snapshot>) -> (Vec<u8>, Drift) {
         let mut tar = Vec::new();
-        let drift = layer.write_tar(snapshot, OWNER, &mut tar).unwrap();
+        let drift = layer.write_tar(&files(snapshot), OWNER, None, FileTime::default(), &mut tar).unwrap();
         (tar, drift)
     }
 
-    fn base_tar(snapshot: &Snapshot) -> Vec<u8> {
+    fn base_tar(snapshot: &Arc<Snapshot>) -> Vec<u8> {
         tar_of(&Layer::base(&snapshot.entries), snapshot).0
     }
 
-    fn delta(base: &Snapshot, next: &Snapshot) -> Layer {
+    fn delta(base: &Arc<Snapshot>, next: &Arc<Snapshot>) -> Layer {
         let folder = Scratch::folder();
         Manifest::write(&folder.join("manifest"), &base.entries).unwrap();
-        Layer::delta(&Manifest::read(&folder.join("manifest")).unwrap(), &next.entries)
+        Layer::delta(&Manifest::read(&folder.join("manifest")).unwrap(), &files(next), false)
     }
 
     #[test]
@@ -205,7 +239,13 @@ mod tests {
         }
         let folder = Scratch::folder();
         let snapshot = scan(folder.write("large", vec![0; 5 << 20]).path(), &[]);
-        let written = Layer::base(&snapshot.entries).write_tar(&snapshot, OWNER, &mut Truncating(&folder, 0));
+        let written = Layer::base(&snapshot.entries).write_tar(
+            &files(&snapshot),
+            OWNER,
+            None,
+            FileTime::default(),
+            &mut Truncating(&folder, 0),
+        );
         assert!(written.is_err_and(|error| error.to_string().contains("changed while it was being sent")));
     }
 
@@ -258,7 +298,7 @@ mod tests {
                 let content = Content { kind, mode: unpacked.mode as u16, size: 0, hash };
                 Some(Entry { path: name.strip_prefix("checkout/")?.as_bytes().into(), content, ..Entry::default() })
             });
-            prop_assert_eq!(drift.digest(&next), entry::tree_digest(held));
+            prop_assert_eq!(files(&next).digest_as_sent(&drift), entry::tree_digest(held));
         }
     }
 }

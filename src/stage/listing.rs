@@ -3,6 +3,7 @@
 use std::io::BufRead;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use ignore::WalkBuilder;
@@ -16,61 +17,71 @@ use crate::subject::git;
 #[derive(Default)]
 pub struct Listing {
     pub files: Vec<Box<[u8]>>,
-    /// Staged though they hold nothing: submodules that are not checked out.
+    /// Staged even if they hold nothing, as does a submodule that is not checked out.
     pub folders: Vec<Box<[u8]>>,
+    pub notes: Vec<String>,
+    excludes: Arc<Excludes>,
 }
 
 impl Listing {
     /// What git tracks, and what is untracked but neither ignored nor excluded.
     pub fn of_checkout(root: &Path, excludes: &[String]) -> Result<Self> {
-        let excludes = Excludes::new(excludes)?;
-        let mut listing = Self::default();
+        let mut listing = Self { excludes: Arc::new(Excludes::new(excludes)?), ..Self::default() };
         if git::governs(root)? {
-            listing.add_repository(root, &[], &excludes)?;
+            listing.add_repository(root, &[])?;
         } else {
-            let mut walk = WalkBuilder::new(root);
-            walk.standard_filters(false).git_ignore(true).require_git(false);
-            let top = root.to_owned();
-            walk.filter_entry(move |entry| {
-                let path = entry.path().strip_prefix(&top).unwrap_or(entry.path());
-                entry.file_name() != ".git" && !excludes.matcher.matched(path, is_folder(entry)).is_ignore()
-            });
-            listing.add_walk(root, &walk, false)?;
+            listing.add_unignored(root, root)?;
         }
         Ok(listing)
     }
 
+    /// Git lists nothing of a repository that has taken the place of a tracked file or link.
+    pub fn add_clone(&mut self, root: &Path, path: &[u8]) -> Result<()> {
+        if git::is_work_tree(&root.join(as_path(path))) && !self.excludes.cover(path, true) {
+            self.add_repository(root, &[path, b"/"].concat())?;
+        }
+        Ok(())
+    }
+
+    /// Walks a folder that git says nothing about.
+    fn add_unignored(&mut self, root: &Path, folder: &Path) -> Result<()> {
+        let mut walk = WalkBuilder::new(folder);
+        walk.standard_filters(false).git_ignore(true).require_git(false);
+        let (top, excludes) = (root.to_owned(), Arc::clone(&self.excludes));
+        walk.filter_entry(move |entry| {
+            let path = entry.path().strip_prefix(&top).unwrap_or(entry.path());
+            entry.file_name() != ".git" && !excludes.matcher.matched(path, is_folder(entry)).is_ignore()
+        });
+        self.add_walk(root, &walk)
+    }
+
     pub fn of_everything(root: &Path) -> Result<Self> {
         let mut listing = Self::default();
-        listing.add_walk(root, WalkBuilder::new(root).standard_filters(false), true)?;
+        listing.add_walk(root, WalkBuilder::new(root).standard_filters(false))?;
         Ok(listing)
     }
 
-    fn add_walk(&mut self, root: &Path, walk: &WalkBuilder, with_folders: bool) -> Result<()> {
+    fn add_walk(&mut self, root: &Path, walk: &WalkBuilder) -> Result<()> {
         for entry in walk.build().skip(1) {
             let entry = entry.with_context(|| format!("cannot list the files in {}", root.display()))?;
             let path = entry.path().strip_prefix(root)?.as_os_str().as_bytes().into();
-            if !is_folder(&entry) {
-                self.files.push(path);
-            } else if with_folders {
-                self.folders.push(path);
-            }
+            if is_folder(&entry) { &mut self.folders } else { &mut self.files }.push(path);
         }
         Ok(())
     }
 
     /// `prefix` is where the repository lies in the checkout: empty, or ending in a slash.
-    fn add_repository(&mut self, root: &Path, prefix: &[u8], excludes: &Excludes) -> Result<()> {
-        let folder = root.join(as_path(prefix));
+    fn add_repository(&mut self, root: &Path, prefix: &[u8]) -> Result<()> {
+        let (folder, excludes) = (root.join(as_path(prefix)), Arc::clone(&self.excludes));
         let mut command = git::command(&folder);
         command.args(["ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard"]);
         command.args(excludes.for_git(&folder, prefix.is_empty()));
 
         let mut nested = Vec::new();
-        git::stream(&mut command, |output| {
+        let ((), warnings) = git::stream_with_warnings(&mut command, |output| {
             let mut record = Vec::new();
             while output.read_until(0, &mut record)? > 0 {
-                let listed = Listed::parse(&record).context("unexpected output from git")?;
+                let listed = GitRecord::parse(&record).context("unexpected output from git")?;
                 let path = [prefix, listed.path].concat().into_boxed_slice();
                 if listed.tracked || !excludes.cover(&path, listed.is_repository) {
                     if listed.is_repository { &mut nested } else { &mut self.files }.push(path);
@@ -80,14 +91,21 @@ impl Listing {
             Ok(())
         })
         .with_context(|| format!("cannot list the files in {}", folder.display()))?;
+        // Git only warns of a folder that it cannot open.
+        self.notes.extend(
+            warnings.lines().next().map(|line| format!("some files may not be staged; git says: {line}")),
+        );
 
         for path in nested {
             let folder = root.join(as_path(&path));
             if folder.is_symlink() || folder.is_file() {
                 self.files.push(path);
             } else if git::is_work_tree(&folder) {
-                self.add_repository(root, &[&path, &b"/"[..]].concat(), excludes)?;
+                self.add_repository(root, &[&path, &b"/"[..]].concat())?;
             } else {
+                if folder.is_dir() {
+                    self.add_unignored(root, &folder)?;
+                }
                 self.folders.push(path);
             }
         }
@@ -99,14 +117,14 @@ fn is_folder(entry: &ignore::DirEntry) -> bool {
     entry.file_type().is_some_and(|kind| kind.is_dir())
 }
 
-struct Listed<'a> {
+struct GitRecord<'a> {
     path: &'a [u8],
     tracked: bool,
     /// A submodule, or an untracked repository, whose files git does not list.
     is_repository: bool,
 }
 
-impl<'a> Listed<'a> {
+impl<'a> GitRecord<'a> {
     /// Reads `? PATH` for what is untracked, and `TAG MODE OBJECT STAGE<tab>PATH` for the rest.
     fn parse(record: &'a [u8]) -> Option<Self> {
         let record = record.strip_suffix(b"\0")?;
@@ -128,6 +146,12 @@ struct Excludes {
     matcher: Gitignore,
     /// The patterns that no later `!` can take back. Given to git, a `!` would outrank `.gitignore`.
     certain: Vec<String>,
+}
+
+impl Default for Excludes {
+    fn default() -> Self {
+        Self { matcher: Gitignore::empty(), certain: Vec::new() }
+    }
 }
 
 impl Excludes {
@@ -222,6 +246,18 @@ mod tests {
             repo.write(format!("{nested}/.gitignore"), "junk\n").write(format!("{nested}/junk"), "");
         }
         assert_eq!(staged(repo.path(), &["cache/"]), ["nested/.gitignore"]);
+    }
+
+    #[test]
+    fn a_clone_in_place_of_a_tracked_file_link_or_submodule_is_staged() {
+        let (library, repo) = (Scratch::repository(), Scratch::repository());
+        library.write("code", "").commit();
+        repo.write("file", "").link("link", "missing").add_submodule("copy", &library).commit();
+        for path in ["file", "link"] {
+            repo.remove(path).git(&["clone", library.path().to_str().unwrap(), path]);
+        }
+        repo.remove("copy/.git");
+        assert_eq!(staged(repo.path(), &[]), [".gitmodules", "copy/code", "file/code", "link/code"]);
     }
 
     #[test]

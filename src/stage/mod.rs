@@ -2,25 +2,34 @@
 //!
 //! A [`Snapshot`] lists and hashes the files. A [`Stager`] finds or makes the image that holds them: a base
 //! stage with every file, or a delta with what has changed since. A light delta may lie on a heavy one.
+//! Each is written as an OCI layer, which the engine then loads.
 
 mod archive;
-mod catalog;
+mod caches;
 mod context;
 mod disk;
 mod dockerignore;
 mod entry;
 mod eviction;
+mod files;
+mod history;
+mod inputs;
 mod layer;
+mod links;
 mod listing;
 mod manifest;
+mod oci;
 mod repository;
 mod snapshot;
 mod stager;
 mod stat_cache;
+mod store;
 #[cfg(test)]
 mod testing;
+mod upload;
 
-pub use catalog::REPOSITORY;
+pub use caches::{CACHE_RECORDS_FOLDER, CacheClaim};
 pub use context::BuildContext;
 pub use snapshot::Snapshot;
-pub use stager::Stager;
+pub use stager::{StageSpec, Stager};
+pub use store::REPOSITORY;

@@ -63,12 +63,14 @@ pub fn write_tar(repository: &Snapshot, owner: Owner, out: &mut dyn Write) -> Re
     archive.finish()
 }
 
-fn command(git_dir: &Path) -> Command {
+/// Git in a repository of ocdock's making, with none of the user's settings.
+pub fn command(git_dir: &Path) -> Command {
     let mut command = git::command(git_dir);
-    command.env("GIT_DIR", ".").env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
+    command.env("GIT_DIR", git_dir).env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
     for setting in ["compression=1", "bigFileThreshold=16m", "protectNTFS=false", "logAllRefUpdates=false"] {
         command.arg("-c").arg(format!("core.{setting}"));
     }
+    command.args(["-c", "pack.writeReverseIndex=false"]);
     command
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -10,9 +10,13 @@ use anyhow::{Result, bail};
 
 use super::disk::Disk;
 use super::entry::{self, Entry, Kind};
+use super::history;
+use super::inputs::Inputs;
 use super::listing::Listing;
+use super::manifest::Manifest;
 use super::stat_cache::StatCache;
 use crate::error::UsageError;
+use crate::subject::{Change, apply_changes, git, notes};
 
 /// In an image layer, a name that starts so deletes the file that it names.
 pub(super) const WHITEOUT: &[u8] = b".wh.";
@@ -22,13 +26,33 @@ pub struct Snapshot {
     pub(super) entries: Vec<Entry>,
     pub(super) digest: String,
     pub(super) scan_time: Duration,
+    pub(super) origin: Option<Origin>,
+    /// Where these files differ from a real checkout's.
+    pub(super) notes: Vec<String>,
+}
+
+/// Where to ask git for the files' history.
+pub(super) struct Origin {
+    pub root: PathBuf,
+    /// The commit that was exported; `None` for the work tree.
+    pub commit: Option<String>,
 }
 
 impl Snapshot {
     /// Reads only the files that the stat cache, in the folder `cache`, cannot vouch for.
     pub fn scan(root: &Path, excludes: &[String], cache: &Path) -> Result<Self> {
         let (started, cache) = (Instant::now(), StatCache::new(cache, root, SystemTime::now()));
-        Self::of(root, Listing::of_checkout(root, excludes)?, Some(&cache), started)
+        let origin = Some(Origin { root: root.to_owned(), commit: None });
+        Ok(Self { origin, ..Self::of(root, Listing::of_checkout(root, excludes)?, Some(&cache), started)? })
+    }
+
+    /// The files of a commit of the checkout at `root`, with `changes` laid over them. They are written
+    /// into the empty folder `into`.
+    pub fn of_commit(root: &Path, commit: &str, changes: &[Change], into: &Path) -> Result<Self> {
+        let notes = git::export(root, commit, into)?;
+        apply_changes(changes, into)?;
+        let origin = Some(Origin { root: root.to_owned(), commit: Some(commit.to_owned()) });
+        Ok(Self { origin, notes, ..Self::scan_whole(into)? })
     }
 
     /// Takes every file of a folder that was just written, whatever the ignore files say.
@@ -44,7 +68,7 @@ impl Snapshot {
         started: Instant,
     ) -> Result<Self> {
         let disk = Disk::open(root)?;
-        let mut entries = stat_listing(&disk, listing)?;
+        let (mut entries, notes) = stat_listing(&disk, listing)?;
         refuse_whiteouts(&disk, &entries)?;
 
         let mut unknown = match cache {
@@ -59,37 +83,104 @@ impl Snapshot {
         entries.retain(|entry| !entry.path.is_empty());
         // Without the cache, the next scan is only slower.
         let _ = cache.map(|cache| cache.save(&entries));
-        Ok(Self { disk, digest: entry::tree_digest(&entries), entries, scan_time: started.elapsed() })
+        Ok(Self { scan_time: started.elapsed(), ..Self::of_entries(disk, entries, notes) })
     }
 
+    /// The files of a folder that has not changed since `manifest` was written.
+    pub(super) fn of_manifest(root: &Path, manifest: &Manifest) -> Result<Self> {
+        let entries =
+            manifest.entries().map(|(path, content, stamp)| Entry { path: path.into(), content, stamp });
+        Ok(Self::of_entries(Disk::open(root)?, entries.collect(), Vec::new()))
+    }
+
+    fn of_entries(disk: Disk, entries: Vec<Entry>, notes: Vec<String>) -> Self {
+        let digest = entry::tree_digest(&entries);
+        Self { disk, entries, digest, scan_time: Duration::ZERO, origin: None, notes }
+    }
+
+    /// The files that the globs `inputs` name, and the folders above them. With no glob there are none.
+    /// It reads nothing from the disk.
+    pub fn subset(&self, inputs: &[String]) -> Result<Self> {
+        let inputs = Inputs::new(inputs)?;
+        let mut chosen: Vec<_> =
+            self.entries.iter().map(|it| !it.is_folder() && inputs.cover(&it.path)).collect();
+        entry::choose_folders_above(&self.entries, &mut chosen);
+        let entries = self.entries.iter().zip(chosen).filter(|(_, chosen)| *chosen).map(|(it, _)| it.clone());
+        Ok(Self::of_entries(self.disk.clone(), entries.collect(), self.notes.clone()))
+    }
+
+    /// These files, and those of `history` as their `.git`.
+    pub(super) fn with_history(&self, history: &Self) -> Self {
+        let mut entries = [self.entries.as_slice(), &history.entries].concat();
+        entries.sort_by(|a, b| a.path.cmp(&b.path));
+        let notes = [self.notes.as_slice(), &history.notes].concat();
+        Self::of_entries(self.disk.with_history(&history.disk), entries, notes)
+    }
+
+    /// Changes whenever the repository of `git: history` would. It asks git, and reads no history.
+    pub fn history_digest(&self) -> Result<String> {
+        history::digest(self)
+    }
+
+    /// Of the paths, modes and contents.
     pub fn digest(&self) -> &str {
         &self.digest
     }
 
     /// How many files and links there are.
     pub fn files(&self) -> u64 {
-        self.entries.iter().filter(|entry| !entry.is_folder()).count() as u64
+        self.entries.iter().filter(|entry| !entry.is_folder() && !entry::is_in_git_dir(&entry.path)).count()
+            as u64
     }
 }
 
-/// The listed paths that are on disk, and the folders above them.
-fn stat_listing(disk: &Disk, Listing { mut files, folders }: Listing) -> Result<Vec<Entry>> {
+/// The listed paths that are on disk and the folders above them, with notes on what cannot be staged.
+fn stat_listing(disk: &Disk, mut listing: Listing) -> Result<(Vec<Entry>, Vec<String>)> {
+    let (mut entries, mut special) = (Vec::new(), Vec::new());
+    while !listing.files.is_empty() {
+        let (found, others) = stat_files(disk, std::mem::take(&mut listing.files))?;
+        if entries.is_empty() {
+            entries = found
+        } else {
+            entries.extend(found)
+        }
+        for path in others {
+            match disk.locate(&path).symlink_metadata() {
+                Ok(found) if found.is_dir() => listing.add_clone(&disk.locate(b""), &path)?,
+                Ok(_) => special.push(path),
+                Err(_) => {}
+            }
+        }
+    }
+    listing.notes.extend(notes::naming("a socket, FIFO or device cannot be staged", special));
+    Ok((with_folders(disk, entries, &listing.folders)?, listing.notes))
+}
+
+type Paths = Vec<Box<[u8]>>;
+
+/// The files and links among `files`, and the paths that are something else or missing.
+fn stat_files(disk: &Disk, mut files: Paths) -> Result<(Vec<Entry>, Paths)> {
     files.sort();
     files.dedup();
     let mut entries: Vec<_> = files.into_iter().map(|path| Entry { path, ..Entry::default() }).collect();
     in_parallel(&mut entries, |batch| {
         for entry in batch {
-            match disk.stat(&entry.path)?.filter(|(content, _)| content.kind != Kind::Folder) {
+            match disk.stat(&entry.path)? {
                 Some(found) => (entry.content, entry.stamp) = found,
-                None => leave_out(entry),
+                None => entry.content.kind = Kind::Folder,
             }
         }
         Ok(())
     })?;
+    let others = entries.extract_if(.., |entry| entry.is_folder()).map(|entry| entry.path).collect();
+    Ok((entries, others))
+}
 
+/// Adds `folders`, and the folders above those and the files.
+fn with_folders(disk: &Disk, mut entries: Vec<Entry>, folders: &Paths) -> Result<Vec<Entry>> {
     let mut needed: BTreeSet<&[u8]> = folders.iter().map(|folder| &**folder).collect();
     let mut previous: &[u8] = &[];
-    for path in entries.iter().map(|entry| &entry.path).chain(&folders) {
+    for path in entries.iter().map(|entry| &entry.path).chain(folders) {
         if std::mem::replace(&mut previous, entry::split(path).0) != previous {
             needed.extend(entry::folders_above(path));
         }
@@ -108,13 +199,10 @@ fn stat_listing(disk: &Disk, Listing { mut files, folders }: Listing) -> Result<
     let is_blocked = |path: &[u8]| {
         !not_folders.is_empty() && entry::folders_above(path).any(|folder| not_folders.contains(folder))
     };
-    entries.retain(|entry| !entry.path.is_empty() && !is_blocked(&entry.path));
+    entries.retain(|entry| !is_blocked(&entry.path));
     entries.sort_by(|a, b| a.path.cmp(&b.path));
+    entries.dedup_by(|a, b| a.path == b.path);
     Ok(entries)
-}
-
-fn leave_out(entry: &mut Entry) {
-    entry.path = Box::default();
 }
 
 fn refuse_whiteouts(disk: &Disk, entries: &[Entry]) -> Result<()> {
@@ -133,7 +221,8 @@ fn refuse_whiteouts(disk: &Disk, entries: &[Entry]) -> Result<()> {
 /// The stamp stays the one from before the read, so a write during it shows in the next scan.
 fn hash(disk: &Disk, entry: &mut Entry, buffer: &mut [u8]) -> Result<()> {
     let Some(mut reading) = disk.read(&entry.path, entry.content.kind)? else {
-        leave_out(entry);
+        // An entry without a path is left out.
+        entry.path = Box::default();
         return Ok(());
     };
     while reading.read(buffer).map_err(|error| disk.unreadable(&entry.path, error))? > 0 {}
@@ -220,6 +309,26 @@ mod tests {
         repo.remove("dir/deleted").remove("socket");
         std::os::unix::net::UnixListener::bind(repo.join("socket")).unwrap();
         assert_eq!(scan(repo.path(), &[]).entries, []);
+        assert_eq!(scan(repo.path(), &[]).notes, [r#"a socket, FIFO or device cannot be staged: "socket""#]);
+    }
+
+    #[test]
+    fn a_subset_and_its_digest_depend_on_its_own_files_alone() {
+        let folder = Scratch::folder();
+        folder.write("src/a.c", "1").write("src/notes.md", "1").write("docs/guide", "1").write("lock", "1");
+        let subset = |folder: &Scratch, globs: &[&str]| {
+            scan(folder.path(), &[]).subset(&Vec::from_iter(globs.iter().map(|it| it.to_string()))).unwrap()
+        };
+        let globs = ["src", "!**/*.md", "./lock"];
+        let before = subset(&folder, &globs);
+        assert_eq!(files(&before), ["lock", "src/a.c"]);
+        assert_eq!(files(&subset(&folder, &["!src"])), ["docs/guide", "lock"]);
+        assert_eq!(subset(&folder, &[]).entries, []);
+        assert_eq!(
+            subset(folder.write("docs/guide", "2").write("src/new/b.md", ""), &globs).digest,
+            before.digest
+        );
+        assert_ne!(subset(folder.write("src/a.c", "2"), &globs).digest, before.digest);
     }
 
     #[test]

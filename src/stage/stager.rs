@@ -1,91 +1,167 @@
 //! Finds or makes the image in which a job finds the checkout.
 
-use std::io::{self, Write};
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, Result};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
-use super::catalog::{Catalog, Family, Listed, REPOSITORY};
+use super::caches::{CacheClaim, Caches};
 use super::eviction::{self, BASES_KEPT};
-use super::layer::{Drift, Layer};
+use super::files::{Drift, FileTime, StageFiles};
+use super::inputs::Inputs;
+use super::layer::{FEW_PATHS, Layer, SetupBelow};
 use super::manifest::Manifest;
-use super::repository;
 use super::snapshot::Snapshot;
-use crate::engine::{Container, Engine, ImageDetails, Owner};
+use super::store::{Family, StageListing, StageStore};
+use super::upload::Upload;
+use super::{history, links, repository};
+use crate::engine::{Engine, ImageDetails, Owner};
 use crate::event::{Event, Sender, StageInfo};
 use crate::once::OncePerKey;
+use crate::plan::Git;
 use crate::state::{Lock, State};
 
-const PROGRESS_EVERY: u64 = 2 << 20;
+/// What a container is to find at `/checkout`.
+#[derive(Clone, Copy)]
+pub struct StageSpec<'a> {
+    pub base: &'a ImageDetails,
+    pub owner: Owner,
+    pub git: Option<Git>,
+    /// The globs of the only files that it gets. `None` for all files.
+    pub inputs: Option<&'a [String]>,
+    /// If `base` is the result of a `setup`, that setup's inputs. What `base` has under `/checkout` then stays.
+    pub setup_inputs: Option<&'a [String]>,
+    /// The container's `cache` volumes.
+    pub caches: &'a [Arc<CacheClaim>],
+}
 
 pub struct Stager {
-    catalog: Catalog,
+    store: StageStore,
     snapshot: Arc<Snapshot>,
     events: Sender,
+    caches: Caches,
+    /// By the inputs, and whether the history is among them.
+    selections: OncePerKey<(Option<Vec<String>>, bool), Arc<Snapshot>>,
+    /// By the selection's digest and the cache volumes.
+    files: OncePerKey<(String, Vec<String>), Arc<StageFiles>>,
     stages: OncePerKey<String, Stage>,
     holds: Mutex<Vec<Lock>>,
+    notes_given: Mutex<HashSet<String>>,
     has_uploaded: AtomicBool,
     has_reported_scan: AtomicBool,
 }
 
 #[derive(Clone)]
 struct Stage {
-    image: String,
+    image: Arc<ImageDetails>,
     key: String,
     drift: Arc<Drift>,
     bytes_sent: u64,
 }
 
-/// A container that has been given a layer's files.
-struct Upload<T> {
-    container: Container,
-    bytes_sent: u64,
-    written: T,
-}
-
 impl Stager {
     pub fn new(engine: Engine, snapshot: Arc<Snapshot>, state: State, events: Sender) -> Self {
         Self {
-            catalog: Catalog { engine, state },
+            caches: Caches::new(engine.clone(), state.clone(), events.clone(), Arc::clone(&snapshot)),
+            store: StageStore { engine, state },
             snapshot,
             events,
+            selections: OncePerKey::default(),
+            files: OncePerKey::default(),
             stages: OncePerKey::default(),
             holds: Mutex::default(),
+            notes_given: Mutex::default(),
             has_uploaded: AtomicBool::new(false),
             has_reported_scan: AtomicBool::new(false),
         }
     }
 
-    /// The id of `base` with the checkout in it, which is safe from eviction while this stager lives.
-    pub async fn image_for(&self, base: &ImageDetails, owner: Owner, git: bool) -> Result<String> {
-        let family = Family::new(&self.catalog.engine.identity().owner, &base.id, owner);
-        let key = family.key(&self.snapshot.digest, false);
-        let files = self.once(&family, &key, self.add_files(&family).boxed()).await?;
-        if !git {
-            return Ok(files.image);
-        }
-        let key = family.key(&files.drift.digest(&self.snapshot), true);
-        Ok(self.once(&family, &key, self.add_repository(&family, &key, &files).boxed()).await?.image)
+    /// Tells which volume to mount for the cache `volume`. Ask before creating it: a new one has seen no file.
+    pub async fn claim_cache(&self, volume: &str) -> Result<Arc<CacheClaim>> {
+        self.caches.claim(volume).await
     }
 
-    /// Only an upload takes up space, so a run without one asks the engine nothing.
+    pub async fn image_for(&self, base: &ImageDetails, owner: Owner, git: bool) -> Result<String> {
+        let git = git.then_some(Git::OneCommit);
+        self.stage(StageSpec { base, owner, git, inputs: None, setup_inputs: None, caches: &[] }).await
+    }
+
+    /// The id of the base with the checkout in it, which is safe from eviction while this stager lives.
+    pub async fn stage(&self, spec: StageSpec<'_>) -> Result<String> {
+        let family = Family::new(&self.store.engine.identity().owner, &spec);
+        let files = self.files_for(&spec).await?;
+        let key = family.key(&files.digest, false);
+        let mut stage =
+            self.once(&family, &key, &files, self.add_files(&family, &spec, &files).boxed()).await?;
+        let drifted = files.drifted_paths(&stage.drift);
+        for cache in spec.caches.iter().filter(|_| !drifted.is_empty()) {
+            self.caches.forget(&cache.volume, &drifted).await?;
+        }
+        if spec.git == Some(Git::OneCommit) {
+            let key = family.key(&files.digest_as_sent(&stage.drift), true);
+            let make = self.add_repository(&family, &key, &files, &stage).boxed();
+            stage = self.once(&family, &key, &files, make).await?;
+        }
+        Ok(stage.image.id.clone())
+    }
+
+    /// Frees the caches and removes old stages, once the run's containers are gone. Only an upload takes up
+    /// space, so a run without one asks the engine nothing.
     pub async fn evict(&self) {
+        self.caches.release();
         if self.has_uploaded.load(Ordering::Relaxed)
-            && let Err(error) = eviction::evict(&self.catalog).await
+            && let Err(error) = eviction::evict(&self.store).await
         {
             self.events.notice(format!("cannot remove old stages: {error:#}"));
         }
     }
 
+    async fn files_for(&self, spec: &StageSpec<'_>) -> Result<Arc<StageFiles>> {
+        let (inputs, with_history) = (spec.inputs.map(<[_]>::to_vec), spec.git == Some(Git::History));
+        let selection =
+            self.selections.get((inputs.clone(), with_history), self.select(inputs, with_history)).await?;
+        let key = (selection.digest.clone(), spec.caches.iter().map(|cache| cache.volume.clone()).collect());
+        self.files
+            .get(key, async { Ok(Arc::new(StageFiles::new(selection, &self.snapshot, spec.caches))) })
+            .await
+    }
+
+    async fn select(&self, inputs: Option<Vec<String>>, with_history: bool) -> Result<Arc<Snapshot>> {
+        let (checkout, state) = (Arc::clone(&self.snapshot), self.store.state.clone());
+        let select = move || {
+            let mut selection = Arc::clone(&checkout);
+            if let Some(inputs) = inputs {
+                selection = Arc::new(checkout.subset(&inputs)?);
+            }
+            if with_history {
+                let history = history::files(&checkout, &state.folder("cache/history")?)?;
+                selection = Arc::new(selection.with_history(&history));
+            }
+            anyhow::Ok((links::note(&selection), selection))
+        };
+        let (about_links, selection) = spawn_blocking(select).await??;
+        for note in selection.notes.iter().chain(&about_links) {
+            if self.notes_given.lock().expect("no holder panics").insert(note.clone()) {
+                self.events.notice(note.clone());
+            }
+        }
+        Ok(selection)
+    }
+
     /// Runs `make` only if no job, in this process or another, has made the stage. It is boxed because
     /// each future that awaits another holds copies of it, and unboxed they overflow the stack.
-    async fn once(&self, family: &Family, key: &str, make: BoxFuture<'_, Result<Stage>>) -> Result<Stage> {
+    async fn once(
+        &self,
+        family: &Family,
+        key: &str,
+        files: &StageFiles,
+        make: BoxFuture<'_, Result<Stage>>,
+    ) -> Result<Stage> {
         let find_or_make = async {
             let started = Instant::now();
             self.hold(key).await?;
@@ -93,15 +169,15 @@ impl Stager {
                 Some(stage) => stage,
                 None => {
                     // By family, so that whoever comes second can put a delta on the first one's base.
-                    let _turn = self.catalog.state.lock(&format!("stage family {}", family.id)).await?;
+                    let _turn = self.store.state.lock(&format!("stage family {}", family.id)).await?;
                     match self.find(key).await? {
                         Some(stage) => stage,
                         None => make.await?,
                     }
                 }
             };
-            self.catalog.mark_used(&stage.key)?;
-            self.report(&stage, started);
+            self.store.mark_used(&stage.key)?;
+            self.report(&stage, files, started);
             anyhow::Ok(stage)
         };
         self.stages
@@ -110,71 +186,90 @@ impl Stager {
     }
 
     async fn find(&self, key: &str) -> Result<Option<Stage>> {
-        let image = self.catalog.image_id(key).await?;
+        let image = self.store.image(key).await?.map(Arc::new);
         Ok(image.map(|image| Stage { image, key: key.to_owned(), drift: Arc::default(), bytes_sent: 0 }))
     }
 
     async fn hold(&self, key: &str) -> Result<()> {
-        let hold = self.catalog.hold(key).await?;
+        let hold = self.store.hold(key).await?;
         self.holds.lock().expect("no holder panics").push(hold);
         Ok(())
     }
 
-    fn report(&self, stage: &Stage, started: Instant) {
+    fn report(&self, stage: &Stage, files: &StageFiles, started: Instant) {
         let mut time = started.elapsed();
         if !self.has_reported_scan.swap(true, Ordering::Relaxed) {
             time += self.snapshot.scan_time;
         }
-        let (files, seconds) = (self.snapshot.files(), time.as_secs_f64());
-        let drifted = stage.drift.first(&self.snapshot.entries).is_some();
         self.events.send(Event::StageReady(StageInfo {
-            files,
+            files: files.snapshot.files(),
             bytes_sent: stage.bytes_sent,
-            seconds,
-            drifted,
+            seconds: time.as_secs_f64(),
+            drifted: !stage.drift.sent.is_empty(),
         }));
     }
 
-    async fn add_files(&self, family: &Family) -> Result<Stage> {
-        let (layer, parent) = self.choose_layer(family).await?;
-        let below = parent.as_ref().map_or(&family.image, |parent| &parent.image);
-        let (snapshot, owner) = (Arc::clone(&self.snapshot), family.owner);
-        let may_carry_deltas = !layer.is_light();
-        let Upload { container, bytes_sent, written: drift } =
-            self.upload(below, layer.size, move |out| layer.write_tar(&snapshot, owner, out)).await?;
+    async fn add_files(
+        &self,
+        family: &Family,
+        spec: &StageSpec<'_>,
+        files: &Arc<StageFiles>,
+    ) -> Result<Stage> {
+        let (layer, parent) = self.choose_layer(family, files).await?;
+        let below = parent.as_ref().map_or(spec.base, |parent| &parent.image);
+        let setup = (spec.setup_inputs.map(Inputs::new).transpose()?)
+            .map(|inputs| SetupBelow { inputs, ended: spec.base.config.created });
+        let drift_time = self.drift_time(spec).await?;
+        let (written, owner, may_carry_deltas) = (Arc::clone(files), family.owner, !layer.is_light());
+        let (upload, drift) = Upload::write(&self.store, below, move |out| {
+            layer.write_tar(&written, owner, setup.as_ref(), drift_time, out)
+        })
+        .await?;
 
-        // The tag comes from the bytes that were sent, not from those that were scanned.
-        let (key, drift) = (family.key(&drift.digest(&self.snapshot), false), Arc::new(drift));
-        if let Some(entry) = drift.first(&self.snapshot.entries) {
-            let path = self.snapshot.disk.locate(&entry.path);
+        // The tag comes from the bytes that were read, not from those that were scanned.
+        let (key, drift) = (family.key(&files.digest_as_sent(&drift), false), Arc::new(drift));
+        if let Some(index) = drift.sent.keys().next() {
+            let path = files.snapshot.disk.locate(&files.snapshot.entries[*index].path);
             self.events.notice(format!("{path:?} changed after the run began, and is staged as it is now"));
             self.hold(&key).await?;
             if let Some(stage) = self.find(&key).await? {
-                return Ok(Stage { drift, bytes_sent, ..stage });
+                return Ok(Stage { drift, ..stage });
             }
         }
         if may_carry_deltas {
-            let path = self.catalog.record(&key)?;
-            Manifest::write(&path, drift.apply(&self.snapshot.entries))
+            let path = self.store.record(&key)?;
+            Manifest::write(&path, files.as_sent(&drift))
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
-        let labels = self.catalog.labels(family, &key, parent.as_ref().map(|parent| parent.key.as_str()));
-        Ok(Stage { image: container.commit(REPOSITORY, &key, labels).await?, key, drift, bytes_sent })
+        Ok(Stage { drift, ..self.load(upload, family, &key, parent.as_ref()).await? })
+    }
+
+    /// The time for a file that turns out to have changed since the scan.
+    async fn drift_time(&self, spec: &StageSpec<'_>) -> Result<FileTime> {
+        let now = SystemTime::now();
+        Ok(match spec.caches {
+            [] => FileTime {
+                is_required: false,
+                seconds: now.duration_since(SystemTime::UNIX_EPOCH)?.as_secs(),
+            },
+            _ => FileTime { is_required: true, seconds: self.caches.by_engine_clock(now).await? as u64 + 1 },
+        })
     }
 
     /// A delta and the stage that it lies on, or else a new base.
-    async fn choose_layer(&self, family: &Family) -> Result<(Layer, Option<Stage>)> {
-        let whole = Layer::base(&self.snapshot.entries);
-        let mut stages = self.catalog.list().await?;
+    async fn choose_layer(&self, family: &Family, files: &StageFiles) -> Result<(Layer, Option<Stage>)> {
+        let whole = Layer::base(&files.snapshot.entries);
+        let mut stages = self.store.list().await?.stages;
         stages.retain(|stage| stage.family == family.id);
-        let mut choice =
-            self.smallest_delta(&stages, None)?.filter(|(delta, _)| delta.is_better_than(&whole));
+        let smallest = |parent| self.smallest_delta(&stages, parent, family, files);
+        let mut choice = smallest(None)?.filter(|(delta, _)| delta.is_better_than(&whole));
         // After a pull or many edits, the next edit need not send all of those again.
         if let Some((_, base)) = choice.as_ref().filter(|(delta, _)| !delta.is_light()) {
-            choice =
-                self.smallest_delta(&stages, Some(base))?.filter(|(delta, _)| delta.is_light()).or(choice);
+            choice = smallest(Some(base))?.filter(|(delta, _)| delta.is_light()).or(choice);
         }
-        if let Some((delta, key)) = choice {
+        if let Some((delta, key)) = choice
+            && !self.may_hide_setup(family, &delta).await?
+        {
             self.hold(key).await?;
             if let Some(below) = self.find(key).await? {
                 return Ok((delta, Some(below)));
@@ -186,75 +281,66 @@ impl Stager {
     /// From one of the stages that lie on `parent` and have a manifest, with that stage's key.
     fn smallest_delta<'a>(
         &self,
-        stages: &'a [Listed],
+        stages: &'a [StageListing],
         parent: Option<&str>,
+        family: &Family,
+        files: &StageFiles,
     ) -> Result<Option<(Layer, &'a str)>> {
-        let mut deltas = Vec::new();
-        for stage in stages.iter().filter(|stage| stage.parent.as_deref() == parent).take(BASES_KEPT) {
-            if let Some(manifest) = Manifest::read(&self.catalog.record(&stage.key)?) {
-                deltas.push((Layer::delta(&manifest, &self.snapshot.entries), stage.key.as_str()));
+        let folder = self.store.folder()?;
+        let deltas = stages.iter().filter(|stage| stage.parent.as_deref() == parent).filter_map(|stage| {
+            let manifest = Manifest::read(&folder.join(&stage.key))?;
+            Some((Layer::delta(&manifest, files, family.is_on_setup), stage.key.as_str()))
+        });
+        Ok(deltas.take(BASES_KEPT).min_by_key(|(delta, _)| delta.size))
+    }
+
+    /// Deleting a path deletes it in every layer below, and so would take along what a setup wrote there.
+    async fn may_hide_setup(&self, family: &Family, delta: &Layer) -> Result<bool> {
+        let paths = delta.hidden_paths();
+        if !family.is_on_setup || paths.is_empty() {
+            return Ok(false);
+        }
+        if paths.len() > FEW_PATHS {
+            return Ok(true);
+        }
+        let setup = self.store.engine.create_scratch(&family.image, Vec::new()).await?;
+        for path in paths {
+            let Ok(path) = str::from_utf8(path) else { return Ok(true) };
+            if !matches!(setup.download(&format!("/checkout/{path}"), |_| Ok(())).await, Ok(None)) {
+                return Ok(true);
             }
         }
-        Ok(deltas.into_iter().min_by_key(|(delta, _)| delta.size))
+        Ok(false)
     }
 
-    async fn add_repository(&self, family: &Family, key: &str, files: &Stage) -> Result<Stage> {
-        let git_dir = tempfile::tempdir_in(self.catalog.folder()?)?;
-        let (snapshot, drift) = (Arc::clone(&self.snapshot), Arc::clone(&files.drift));
-        let (built, _git_dir) = spawn_blocking(move || {
-            (repository::build(&snapshot.disk, drift.apply(&snapshot.entries), git_dir.path()), git_dir)
+    async fn add_repository(
+        &self,
+        family: &Family,
+        key: &str,
+        files: &Arc<StageFiles>,
+        below: &Stage,
+    ) -> Result<Stage> {
+        let git_dir = tempfile::tempdir_in(self.store.folder()?)?;
+        let (files, drift, owner) = (Arc::clone(files), Arc::clone(&below.drift), family.owner);
+        let (upload, ()) = Upload::write(&self.store, &below.image, move |out| {
+            let built = repository::build(&files.snapshot.disk, files.as_sent(&drift), git_dir.path());
+            repository::write_tar(&built.context("cannot make the repository for `git: true`")?, owner, out)
         })
         .await?;
-        let (built, owner) = (built.context("cannot make the repository for `git: true`")?, family.owner);
-        let size = Layer::base(&built.entries).size;
-        let Upload { container, bytes_sent, .. } =
-            self.upload(&files.image, size, move |out| repository::write_tar(&built, owner, out)).await?;
-        let image =
-            container.commit(REPOSITORY, key, self.catalog.labels(family, key, Some(&files.key))).await?;
-        Ok(Stage { image, key: key.to_owned(), drift: Arc::default(), bytes_sent })
+        self.load(upload, family, key, Some(below)).await
     }
 
-    async fn upload<T: Send + 'static>(
+    async fn load(
         &self,
-        image: &str,
-        bytes_total: u64,
-        write: impl FnOnce(&mut dyn Write) -> Result<T> + Send + 'static,
-    ) -> Result<Upload<T>> {
+        upload: Upload<'_>,
+        family: &Family,
+        key: &str,
+        parent: Option<&Stage>,
+    ) -> Result<Stage> {
         self.has_uploaded.store(true, Ordering::Relaxed);
-        let container = self.catalog.engine.create_scratch(image, Vec::new()).await?;
-        let (events, (done, outcome)) = (self.events.clone(), oneshot::channel());
-        let write = move |out: &mut dyn Write| {
-            let mut out = Progress { out, events, bytes_sent: 0, bytes_total };
-            let written = write(&mut out)?;
-            let _ = done.send((out.bytes_sent, written));
-            Ok(())
-        };
-        container.upload(write).await?;
-        let (bytes_sent, written) = outcome.await.context("the engine stopped reading the files")?;
-        Ok(Upload { container, bytes_sent, written })
-    }
-}
-
-struct Progress<'a> {
-    out: &'a mut dyn Write,
-    events: Sender,
-    bytes_sent: u64,
-    bytes_total: u64,
-}
-
-impl Write for Progress<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = self.out.write(bytes)?;
-        let bytes_sent = self.bytes_sent + count as u64;
-        if bytes_sent / PROGRESS_EVERY > self.bytes_sent / PROGRESS_EVERY {
-            self.events
-                .send(Event::StageProgress { bytes_sent, bytes_total: self.bytes_total.max(bytes_sent) });
-        }
-        self.bytes_sent = bytes_sent;
-        Ok(count)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
+        let labels = self.store.labels(family, key, parent.map(|parent| parent.key.as_str()));
+        let bytes_sent = upload.size();
+        let image = Arc::new(upload.load(key, labels, self.events.clone()).await?);
+        Ok(Stage { image, key: key.to_owned(), drift: Arc::default(), bytes_sent })
     }
 }

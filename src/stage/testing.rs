@@ -56,6 +56,10 @@ pub fn lay_over(files: &mut BTreeMap<String, Unpacked>, tar: &[u8]) {
     for (name, unpacked) in read_tar(tar) {
         let folder = name.rsplit_once('/').map(|(folder, _)| folder);
         assert!(folder.is_none_or(|folder| files[folder].kind.is_dir()), "{name} has no folder");
+        if let Some(opaque) = name.strip_suffix(".wh..wh..opq") {
+            files.retain(|path, _| !path.starts_with(opaque));
+            continue;
+        }
         let target = name.replace("/.wh.", "/");
         if !unpacked.kind.is_dir() {
             files.retain(|path, _| !Path::new(path).starts_with(&target));

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, BufRead, Read, Seek, Write};
+use std::io::{self, BufRead, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::changes::is_plain;
-use super::git;
+use super::{git, notes};
 
 const EXECUTABLE: u32 = 0o100755;
 const LINK: u32 = 0o120000;
@@ -22,43 +22,97 @@ struct TreeEntry {
     path: PathBuf,
 }
 
-/// Writes what `commit` holds under `root` into an empty folder. A submodule whose commit is not at hand
-/// stays empty.
-pub fn export(root: &Path, commit: &str, into: &Path) -> Result<()> {
-    let mut links = Vec::new();
-    export_tree(root, commit, into, &mut links).with_context(|| format!("cannot export commit {commit}"))?;
-    // Links come last, so that nothing can be written through one.
-    for (path, target) in links {
-        symlink(target, &path).with_context(|| format!("cannot create {}", path.display()))?;
-    }
-    Ok(())
+#[derive(Default)]
+struct Export {
+    /// Each with its target.
+    links: Vec<(PathBuf, PathBuf)>,
+    missing_submodules: Vec<PathBuf>,
+    unconverted: Vec<PathBuf>,
 }
 
-fn export_tree(repo: &Path, commit: &str, into: &Path, links: &mut Vec<(PathBuf, PathBuf)>) -> Result<()> {
-    let entries: Vec<_> = git::stream(git::command(repo).args(["ls-tree", "-r", "-z", commit]), |output| {
-        output.split(0).map(|record| parse_entry(&record?)).collect()
-    })?;
+/// Writes what `commit` holds under `root` into an empty folder, and gives notes on where that differs
+/// from a checkout. A submodule whose commit is not at hand stays empty.
+pub fn export(root: &Path, commit: &str, into: &Path) -> Result<Vec<String>> {
+    let mut export = Export::default();
+    export_tree(root, commit, into, &mut export).with_context(|| format!("cannot export commit {commit}"))?;
+    // Links come last, so that nothing can be written through one.
+    for (path, target) in export.links {
+        symlink(target, &path).with_context(|| format!("cannot create {}", path.display()))?;
+    }
+    let note = |what, paths: &[PathBuf]| {
+        notes::naming(
+            what,
+            paths.iter().flat_map(|path| path.strip_prefix(into)).map(|it| it.as_os_str().as_bytes()),
+        )
+    };
+    let notes = [
+        note("a submodule is empty, as its commit has not been fetched", &export.missing_submodules),
+        note("staged as committed, without the conversion that .gitattributes asks for", &export.unconverted),
+    ];
+    Ok(notes.into_iter().flatten().collect())
+}
+
+fn export_tree(repo: &Path, commit: &str, into: &Path, export: &mut Export) -> Result<()> {
+    let records = git::records(git::command(repo).args(["ls-tree", "-r", "-z", commit]))?;
+    let entries = records.into_iter().map(|record| parse_entry(&record)).collect::<Result<Vec<_>>>()?;
     let (submodules, blobs): (Vec<_>, Vec<_>) =
         entries.into_iter().partition(|entry| entry.mode == SUBMODULE);
     fs::create_dir_all(into)?;
 
-    let mut wanted = tempfile::tempfile()?;
-    wanted.write_all(blobs.iter().flat_map(|blob| [&blob.object, "\n"]).collect::<String>().as_bytes())?;
-    wanted.rewind()?;
+    let wanted =
+        git::input(blobs.iter().flat_map(|blob| [&blob.object, "\n"]).collect::<String>().as_bytes())?;
     git::stream(git::command(repo).args(["cat-file", "--batch", "--buffer"]).stdin(wanted), |output| {
         blobs.iter().try_for_each(|blob| {
-            write_blob(output, blob.mode, into.join(&blob.path), links)
+            write_blob(output, blob.mode, into.join(&blob.path), &mut export.links)
                 .with_context(|| format!("cannot write {}", blob.path.display()))
         })
     })?;
 
+    export.unconverted.extend(converted(repo, commit, &blobs)?.iter().map(|path| into.join(path)));
+
     for TreeEntry { object, path, .. } in submodules {
         match find_submodule(repo, &path, &object) {
-            Some(submodule) => export_tree(&submodule, &object, &into.join(path), links)?,
-            None => fs::create_dir_all(into.join(path))?,
+            Some(submodule) => export_tree(&submodule, &object, &into.join(path), export)?,
+            None => {
+                fs::create_dir_all(into.join(&path))?;
+                export.missing_submodules.push(into.join(path));
+            }
         }
     }
     Ok(())
+}
+
+/// The files that a checkout would write otherwise than they are committed, such as those of Git LFS.
+fn converted(repo: &Path, commit: &str, blobs: &[TreeEntry]) -> Result<Vec<PathBuf>> {
+    if !blobs.iter().any(|blob| blob.path.ends_with(".gitattributes")) {
+        return Ok(Vec::new());
+    }
+    let folder = tempfile::tempdir()?;
+    let with_own_index = || {
+        let mut command = git::command(repo);
+        command.env("GIT_INDEX_FILE", folder.path().join("index"));
+        command.args(["-c", "core.splitIndex=false", "-c", "core.hooksPath=/dev/null"]);
+        command
+    };
+    git::output(with_own_index().args(["read-tree", commit]))?;
+    let paths: Vec<_> = blobs.iter().map(|blob| blob.path.as_os_str().as_bytes()).collect();
+    let mut check = with_own_index();
+    check.args(["check-attr", "--cached", "--stdin", "-z", "--all"]).stdin(git::input(&paths.join(&0))?);
+    let answers = git::records(&mut check)?;
+    let converts = |[_, attribute, value]: &&[Vec<u8>; 3]| match attribute.as_slice() {
+        b"eol" => value == b"crlf",
+        b"filter" | b"ident" | b"working-tree-encoding" => value != b"unset",
+        _ => false,
+    };
+    let mut paths: Vec<PathBuf> = answers
+        .as_chunks()
+        .0
+        .iter()
+        .filter(converts)
+        .map(|[path, ..]| OsStr::from_bytes(path).into())
+        .collect();
+    paths.dedup();
+    Ok(paths)
 }
 
 /// Reads `MODE TYPE OBJECT<tab>PATH`.
@@ -137,6 +191,8 @@ mod tests {
         assert_ne!(fs::metadata(into.join("bin/go")).unwrap().permissions().mode() & 0o100, 0);
         assert!(!into.join("later").exists());
         assert!(exported(&repo.join("bin"), &commit).join("go").exists());
+        let notes = export(repo.path(), &commit, Scratch::folder().path()).unwrap();
+        assert!(matches!(&notes[..], [note] if note.ends_with("asks for: \"version\"")), "{notes:?}");
     }
 
     #[test]
@@ -153,6 +209,8 @@ mod tests {
 
         repo.remove(".git/modules");
         assert_eq!(fs::read_dir(exported(repo.path(), &commit).join("vendor/lib")).unwrap().count(), 0);
+        let notes = export(repo.path(), &commit, Scratch::folder().path()).unwrap();
+        assert!(matches!(&notes[..], [note] if note.ends_with("fetched: \"vendor/lib\"")), "{notes:?}");
     }
 
     #[test]

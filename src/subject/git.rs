@@ -1,6 +1,7 @@
 //! Running the host's `git`, without writing to the repository.
 
-use std::io::{BufReader, ErrorKind, Read};
+use std::fs::File;
+use std::io::{BufRead, BufReader, ErrorKind, Read, Seek, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
 
@@ -52,6 +53,14 @@ pub fn stream<T>(
     command: &mut Command,
     read: impl FnOnce(&mut BufReader<ChildStdout>) -> Result<T>,
 ) -> Result<T> {
+    Ok(stream_with_warnings(command, read)?.0)
+}
+
+/// The same, with what git wrote to stderr although it succeeded.
+pub fn stream_with_warnings<T>(
+    command: &mut Command,
+    read: impl FnOnce(&mut BufReader<ChildStdout>) -> Result<T>,
+) -> Result<(T, String)> {
     let mut child = spawn(command)?;
     let stdout = child.stdout.take().context("git has no output")?;
     let mut stderr = child.stderr.take().context("git has no output")?;
@@ -66,7 +75,20 @@ pub fn stream<T>(
     if !status.success() && (value.is_ok() || status.code().is_some()) {
         bail!("git failed ({status}): {}", String::from_utf8_lossy(&complaint).trim());
     }
-    value
+    Ok((value?, String::from_utf8_lossy(&complaint).into_owned()))
+}
+
+/// The output of a command that was given `-z`.
+pub fn records(command: &mut Command) -> Result<Vec<Vec<u8>>> {
+    stream(command, |output| Ok(output.split(0).collect::<Result<_, _>>()?))
+}
+
+/// A command's input. Unlike a pipe, a file cannot fill up while git waits for its output to be read.
+pub fn input(bytes: &[u8]) -> Result<File> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(bytes)?;
+    file.rewind()?;
+    Ok(file)
 }
 
 pub fn is_work_tree(folder: &Path) -> bool {

@@ -4,6 +4,7 @@ mod changes;
 mod export;
 pub mod git;
 mod lineage;
+pub mod notes;
 pub mod npm;
 #[cfg(test)]
 pub mod scratch;

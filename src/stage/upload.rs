@@ -1,0 +1,124 @@
+//! Puts one layer on an image of the engine's.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use super::oci::{self, Descriptor, LayerBlob};
+use super::store::{REPOSITORY, StageStore};
+use crate::digest::Digest;
+use crate::engine::{ImageDetails, Labels};
+use crate::event::{Event, Sender};
+
+/// Under the state folder: the layers of images on the containerd store, a file for each image.
+pub const DESCRIPTORS_FOLDER: &str = "cache/layers";
+const PROGRESS_EVERY: u64 = 2 << 20;
+
+/// A layer that is ready to be sent.
+pub struct Upload<'a> {
+    store: &'a StageStore,
+    below: &'a ImageDetails,
+    layers_below: Vec<Descriptor>,
+    layer: LayerBlob,
+}
+
+impl<'a> Upload<'a> {
+    /// Has `write` produce the layer's tar, on a blocking thread.
+    pub async fn write<T: Send + 'static>(
+        store: &'a StageStore,
+        below: &'a ImageDetails,
+        write: impl FnOnce(&mut dyn Write) -> Result<T> + Send + 'static,
+    ) -> Result<(Self, T)> {
+        let (folder, cancel) = (store.folder()?, CancellationToken::new());
+        let _cancel_if_dropped = cancel.clone().drop_guard();
+        let check = move |_| if cancel.is_cancelled() { Err(io::Error::other("cancelled")) } else { Ok(()) };
+        let writing = spawn_blocking(move || {
+            LayerBlob::write(&folder, |out| write(&mut Watched { out, after_write: check }))
+        });
+        let layers_below = layers_of(store, below).await?;
+        let (layer, written) = writing.await??;
+        Ok((Self { store, below, layers_below, layer }, written))
+    }
+
+    pub fn size(&self) -> u64 {
+        self.layer.descriptor.size
+    }
+
+    /// Makes the stage `key`.
+    pub async fn load(self, key: &str, labels: Labels, events: Sender) -> Result<ImageDetails> {
+        let (bytes_total, mut bytes_sent) = (self.size(), 0);
+        let report = move |count: u64| {
+            bytes_sent += count;
+            if bytes_sent % PROGRESS_EVERY < count {
+                events.send(Event::StageProgress { bytes_sent: bytes_sent.min(bytes_total), bytes_total });
+            }
+            Ok(())
+        };
+        let Self { store, below, layers_below, layer } = self;
+        let mut config = below.config.settings.clone();
+        config["created"] = json!(jiff::Timestamp::now().to_string());
+        config["config"]["Labels"] = json!(Labels::from_iter(below.labels.clone().into_iter().chain(labels)));
+        let image = oci::Image::new(config, &below.config.diff_ids, layers_below, layer);
+        let (layers, name) = (image.layers().to_vec(), format!("{REPOSITORY}:{key}"));
+        let write =
+            move |out: &mut dyn Write| image.write_archive(&name, &mut Watched { out, after_write: report });
+        store.engine.load_image(write).await?;
+        let loaded = store.image(key).await?.context("the engine lost the stage that it loaded")?;
+        if store.engine.facts().containerd_store {
+            remember(store, &loaded, &layers)?;
+        }
+        Ok(loaded)
+    }
+}
+
+/// The containerd store keeps layers as they came, mostly compressed, and only an export names those blobs.
+/// A stage that named others would run, but could not be saved, and would not keep its layers' blobs.
+async fn layers_of(store: &StageStore, image: &ImageDetails) -> Result<Vec<Descriptor>> {
+    let diff_ids = image.config.diff_ids.clone();
+    let by_diff_id = diff_ids.iter().map(|id| Descriptor::of_diff_id(id)).collect();
+    if !store.engine.facts().containerd_store {
+        return Ok(by_diff_id);
+    }
+    let remembered = fs::read(record(store, image)?).ok().and_then(|it| serde_json::from_slice(&it).ok());
+    if let Some(layers) = remembered {
+        return Ok(layers);
+    }
+    let found = store.engine.export_image(&image.id, move |tar| oci::find_layers(tar, &diff_ids)).await?;
+    // An image whose blobs are gone exports no manifest, and still runs from its unpacked layers.
+    let layers = found.unwrap_or(by_diff_id);
+    remember(store, image, &layers)?;
+    Ok(layers)
+}
+
+fn remember(store: &StageStore, image: &ImageDetails, layers: &[Descriptor]) -> Result<()> {
+    let path = record(store, image)?;
+    fs::write(&path, json!(layers).to_string()).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The variants of a multi-platform image share its id.
+fn record(store: &StageStore, image: &ImageDetails) -> Result<PathBuf> {
+    let name = Digest::new("layers 1").add(&image.id).add(image.config.diff_ids.concat()).finish();
+    Ok(store.state.folder(DESCRIPTORS_FOLDER)?.join(name))
+}
+
+struct Watched<'a, F> {
+    out: &'a mut dyn Write,
+    /// Is told each write's size, and can fail it.
+    after_write: F,
+}
+
+impl<F: FnMut(u64) -> io::Result<()>> Write for Watched<'_, F> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.out.write(bytes)?;
+        (self.after_write)(count as u64).map(|()| count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
