@@ -9,26 +9,27 @@ import { pathWith, tempDir } from "./lib/files.ts";
 import { gatewayConfig } from "./lib/gateway.ts";
 import { type Env, OpenClaw } from "./lib/openclaw.ts";
 import { nonce, note, probe } from "./lib/steps.ts";
-import { assertExit, converse, no, yes } from "./lib/terminal.ts";
-import { APP, atLeast, version } from "./lib/version.ts";
+import { assertExit, converse, no, type Outcome, yes } from "./lib/terminal.ts";
+import { APP, packageJson, version } from "./lib/version.ts";
 
 const UNIT = join(homedir(), ".config/systemd/user/openclaw-gateway.service");
 
 // Later doctors repair unasked only a service that runs, which takes a real systemd on a real bus.
 // They still offer the repair at a prompt, and no longer make it for a source tree.
-const repairsUnasked = !atLeast("2026.7.0");
+let repairsUnasked = true;
 
 await probe("doctor-switch", async () => {
   note(`OpenClaw ${version()}`);
-  const original = isRelease || repairsUnasked ? realpathSync(APP) : packagedCopy();
+  const original = realpathSync(APP);
   const copy = packagedCopy();
+  await cases({
+    "the service moves from the original to a packaged copy": () => moves(original, copy),
+    "the service moves back": () =>
+      moves(copy, isRelease || repairsUnasked ? original : packagedCopy()),
+  });
   note(
     repairsUnasked ? "doctor repairs with --repair --force --yes" : "doctor repairs at its prompt",
   );
-  await cases({
-    "the service moves from a packaged copy to the original": () => moves(copy, original),
-    "the service moves from the original to a packaged copy": () => moves(original, copy),
-  });
 });
 
 async function moves(installer: string, repairer: string): Promise<void> {
@@ -40,21 +41,35 @@ async function moves(installer: string, repairer: string): Promise<void> {
   claw.configure(gatewayConfig(nonce("token")));
   const run = async (root: string, ...args: string[]) => {
     const command = [process.execPath, join(root, "openclaw.mjs"), ...args];
-    const outcome = await converse(command, claw.env, [[/gateway service config/i, yes]], no);
-    assertExit(outcome, 0);
-    const start = readFileSync(UNIT, "utf8").match(/^ExecStart=.*/m)?.[0];
-    const entry = start?.match(/\/[^\s"]+\/dist\/index\.m?js\b/)?.[0];
-    const runsRoot = entry && realpathSync(entry).startsWith(`${root}/dist/`);
-    assert.ok(runsRoot, `after ${args[0]}, the unit has ${start}\n${outcome.screen}`);
+    return converse(command, claw.env, [[/gateway service config/i, yes]], no);
   };
-  await run(installer, "daemon", "install", "--force");
-  await run(repairer, "doctor", ...(repairsUnasked ? ["--repair", "--force", "--yes"] : []));
+  assertMoved(await run(installer, "daemon", "install", "--force"), installer);
+  if (repairsUnasked) {
+    const outcome = await run(repairer, "doctor", "--repair", "--force", "--yes");
+    if (unitRuns(repairer)) return assertExit(outcome, 0);
+    repairsUnasked = false;
+  }
+  assertMoved(await run(repairer, "doctor"), repairer);
+}
+
+function assertMoved(outcome: Outcome, root: string): void {
+  assertExit(outcome, 0);
+  assert.ok(unitRuns(root), `the unit has ${execStart()}, not ${root}\n${outcome.screen}`);
+}
+
+function unitRuns(root: string): boolean {
+  const entry = execStart()?.match(/\/[^\s"]+\/dist\/index\.m?js\b/)?.[0];
+  return entry !== undefined && realpathSync(entry).startsWith(`${root}/dist/`);
+}
+
+function execStart(): string | undefined {
+  return readFileSync(UNIT, "utf8").match(/^ExecStart=.*/m)?.[0];
 }
 
 /** What npm would install: the package's `files`, with the image's dependencies. */
 function packagedCopy(): string {
   const root = join(tempDir("prefix"), "lib/node_modules/openclaw");
-  const { files }: { files: string[] } = JSON.parse(readFileSync(`${APP}/package.json`, "utf8"));
+  const { files } = packageJson();
   const patterns = ["package.json", ...files.filter((pattern) => !pattern.startsWith("!"))];
   for (const path of globSync(patterns, { cwd: APP })) {
     cpSync(join(APP, path), join(root, path), { recursive: true });

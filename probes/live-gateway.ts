@@ -10,8 +10,8 @@ import { codeImage } from "./lib/image.ts";
 import type { Config } from "./lib/openclaw.ts";
 import { callTools, echo, readImage } from "./lib/prompts.ts";
 import type { Rpc } from "./lib/rpc.ts";
+import { knownKeys } from "./lib/schema.ts";
 import { nonce, probe, skipStep, step } from "./lib/steps.ts";
-import { atLeast } from "./lib/version.ts";
 import { assertAnsweredBy, installation, type Model, selectModels } from "./models/catalog.ts";
 import { readSelection } from "./models/selection.ts";
 import { Tally } from "./models/tally.ts";
@@ -32,7 +32,8 @@ await probe("live-gateway", async () => {
   if (models.length === 0) return tally.conclude();
 
   mkdirSync(claw.workspace, { recursive: true });
-  const rpc = await (await startGateway(claw.configure(agentConfig(models)))).connect();
+  claw.configure(agentConfig(models, (await knownKeys(claw))("tools.codeMode")));
+  const rpc = await (await startGateway(claw)).connect();
   for (const { ref, seesImages } of models) {
     await tally.attempt(ref, async () => {
       const ask = await openSession(rpc, ref);
@@ -51,7 +52,7 @@ await probe("live-gateway", async () => {
   tally.conclude();
 });
 
-function agentConfig(models: Model[]): Config {
+function agentConfig(models: Model[], hasCodeMode: boolean): Config {
   const defaults = {
     model: { primary: models[0]?.ref },
     models: Object.fromEntries(models.map(({ ref }) => [ref, {}])),
@@ -59,7 +60,7 @@ function agentConfig(models: Model[]): Config {
     skipBootstrap: true,
   };
   // Code mode would hide `read` and `exec` behind a script that the model has to write.
-  return { agents: { defaults }, tools: atLeast("2026.6.9") ? { codeMode: false } : {} };
+  return { agents: { defaults }, tools: hasCodeMode ? { codeMode: false } : {} };
 }
 
 async function openSession(rpc: Rpc, ref: string): Promise<Ask> {

@@ -1,11 +1,13 @@
 // A channel's conversation through `openclaw mcp serve`: reading, events, sending, and Claude's frames.
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import type { Attachment } from "./lib/agent.ts";
 import { startGateway } from "./lib/gateway.ts";
 import { codeImage } from "./lib/image.ts";
 import { OpenClaw } from "./lib/openclaw.ts";
-import { echo } from "./lib/prompts.ts";
+import { callTools, echo } from "./lib/prompts.ts";
 import { mockModelConfig } from "./lib/provider.ts";
 import type { Rpc } from "./lib/rpc.ts";
 import { nonce, note, probe, step, waitFor } from "./lib/steps.ts";
@@ -14,7 +16,7 @@ import { Bridge } from "./mcp-channels/bridge.ts";
 import { addOutboxChannel, CHANNEL } from "./mcp-channels/outbox.ts";
 
 type Conversation = { sessionKey: string; channel: string; to: string };
-type Message = { role: string; __openclaw?: { id?: string } };
+type Message = { role: string; MediaTypes?: string[]; __openclaw?: { id?: string } };
 type QueuedEvent = { cursor: number; type: string; role?: string; text?: string };
 
 const SESSION = "agent:main:main";
@@ -41,7 +43,7 @@ await probe("mcp-channels", async () => {
     return started;
   });
 
-  await readConversation(bridge, seed);
+  await readConversation(bridge, seed, () => readImageFile(rpc, claw.workspace));
   await followEvents(bridge, rpc);
   await step("messages_send reaches the channel, on the conversation's route", async () => {
     const text = nonce();
@@ -55,7 +57,11 @@ await probe("mcp-channels", async () => {
   await step("a reply of no denies one", () => askPermission(bridge, rpc, "fghij", "no", "deny"));
 });
 
-async function readConversation(bridge: Bridge, seed: string): Promise<void> {
+async function readConversation(
+  bridge: Bridge,
+  seed: string,
+  addImageBlock: () => Promise<void>,
+): Promise<void> {
   const routeOf = ({ sessionKey, channel, to }: Conversation) => ({ sessionKey, channel, to });
   await step("conversations_list and conversation_get have its route", async () => {
     const list = await bridge.tool<{ conversations: Conversation[] }>("conversations_list");
@@ -63,23 +69,38 @@ async function readConversation(bridge: Bridge, seed: string): Promise<void> {
     const one = await bridge.tool<{ conversation: Conversation }>("conversation_get", IN_SESSION);
     assert.deepEqual(routeOf(one.conversation), ROUTE);
   });
-  const messageId = await step("messages_read has the message and its reply", async () => {
-    const { messages } = await bridge.tool<{ messages: Message[] }>("messages_read", IN_SESSION);
-    const turn = messages.filter((message) => JSON.stringify(message).includes(seed));
+  const read = async () =>
+    (await bridge.tool<{ messages: Message[] }>("messages_read", IN_SESSION)).messages;
+  const attachmentsOf = async (message?: Message) => {
+    const args = { ...IN_SESSION, message_id: message?.__openclaw?.id };
+    return (await bridge.tool<{ attachments: unknown[] }>("attachments_fetch", args)).attachments;
+  };
+  const sent = await step("messages_read has the message and its reply", async () => {
+    const turn = (await read()).filter((message) => JSON.stringify(message).includes(seed));
     assert.deepEqual(
       turn.map(({ role }) => role),
       ["user", "assistant"],
     );
-    return turn[0]?.__openclaw?.id;
+    return turn[0];
   });
-  await step("attachments_fetch has its image", async () => {
-    const { attachments } = await bridge.tool<{ attachments: unknown[] }>("attachments_fetch", {
-      ...IN_SESSION,
-      message_id: messageId,
-    });
-    assert.equal(attachments.length, 1);
+  await step("attachments_fetch has an image", async () => {
+    let attachments = await attachmentsOf(sent);
+    if (attachments.length === 0 && sent?.MediaTypes?.includes("image/png")) {
+      note(
+        "a sent image is kept outside its message's content, so one that a tool read is fetched",
+      );
+      await addImageBlock();
+      attachments = await attachmentsOf((await read()).find(({ role }) => role === "toolResult"));
+    }
+    assert.equal(attachments.length, 1, `it gave ${JSON.stringify(attachments)}`);
     assert.match(JSON.stringify(attachments), /image\/png/);
   });
+}
+
+function readImageFile(rpc: Rpc, workspace: string): Promise<void> {
+  const path = join(workspace, "number.png");
+  writeFileSync(path, codeImage().attachment.content, "base64");
+  return receive(rpc, callTools({ name: "read", args: { path } }));
 }
 
 async function followEvents(bridge: Bridge, rpc: Rpc): Promise<void> {
@@ -97,7 +118,7 @@ async function followEvents(bridge: Bridge, rpc: Rpc): Promise<void> {
   });
   const text = nonce();
   await step("a user's message reaches the queue and an operator's socket", async () => {
-    await receive(rpc, text);
+    await receive(rpc, echo(text));
     await queued(bridge, "user", text);
     await rpc.event("session.message", (payload) => JSON.stringify(payload).includes(text));
   });

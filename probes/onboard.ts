@@ -1,6 +1,6 @@
 // `openclaw onboard` and `configure`, by flags and on a terminal, each case in a fresh home.
 import assert from "node:assert/strict";
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { cases } from "./lib/cases.ts";
 import { pathWith } from "./lib/files.ts";
@@ -17,7 +17,7 @@ import {
   type,
   yes,
 } from "./lib/terminal.ts";
-import { atLeast, version } from "./lib/version.ts";
+import { version } from "./lib/version.ts";
 
 type Saved = {
   agents?: { defaults?: { workspace?: string } };
@@ -161,14 +161,14 @@ function assertLocalSetup(claw: OpenClaw, workspace: string): void {
   assertLastRun(saved, "onboard", "local");
   assert.ok(existsSync(join(claw.stateDir, "agents/main/sessions")), "no sessions folder");
   const made = readdirSync(workspace);
-  const missing = workspaceFiles().filter((file) => !made.includes(file));
+  const missing = workspaceFiles(workspace).filter((file) => !made.includes(file));
   assert.ok(missing.length === 0, `the workspace lacks ${missing.join(", ")}`);
 }
 
-function workspaceFiles(): string[] {
+function workspaceFiles(workspace: string): string[] {
   const names = ["AGENTS", "BOOTSTRAP", "IDENTITY", "SOUL", "USER"];
-  // Later versions keep the notes on tools in AGENTS.md.
-  if (!atLeast("2026.7.0")) names.push("TOOLS");
+  // Later versions keep the notes on tools in AGENTS.md itself.
+  if (readFileSync(join(workspace, "AGENTS.md"), "utf8").includes("TOOLS.md")) names.push("TOOLS");
   return names.map((name) => `${name}.md`);
 }
 

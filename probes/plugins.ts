@@ -1,9 +1,9 @@
 // Every way to add a plugin. One counts as working when a gateway serves its method.
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { assertHas } from "./lib/agent.ts";
-import { CHECKOUT, prepareCheckout, runInCheckout } from "./lib/checkout.ts";
+import { CHECKOUT, firstScript, prepareCheckout, runInCheckout } from "./lib/checkout.ts";
 import { isMock, isRelease } from "./lib/env.ts";
 import { startGateway } from "./lib/gateway.ts";
 import { type Config, OpenClaw } from "./lib/openclaw.ts";
@@ -158,12 +158,15 @@ function defaultModel(primary: string): Config {
 }
 
 async function runBundleMcpTest(): Promise<void> {
-  const { scripts } = JSON.parse(readFileSync(join(CHECKOUT, "package.json"), "utf8"));
-  const script = "test:e2e:gateway" in scripts ? "test:e2e:gateway" : "test:e2e";
+  const script = firstScript("test:e2e:gateway", "test:e2e");
   let passed = false;
-  const code = await runInCheckout(["pnpm", script, BUNDLE_MCP_TEST], prepareCheckout(), (line) => {
-    passed ||= /Tests .*[1-9]\d* passed/.test(line);
-  });
-  assert.equal(code, 0, `Vitest exited with ${code}`);
+  const { cause } = await runInCheckout(
+    ["pnpm", script, BUNDLE_MCP_TEST],
+    prepareCheckout(),
+    (line) => {
+      passed ||= /Tests .*[1-9]\d* passed/.test(line);
+    },
+  );
+  assert.ok(!cause, cause);
   assert.ok(passed, "Vitest passed no test");
 }

@@ -8,4 +8,5 @@ env:
 timeout: 15m
 output:
   proof: ['^probe passed: ']
+  fail: ['^probe failed: (?<reason>.+)']
   note: ['^(ok|skipped|note): ']

@@ -1,4 +1,4 @@
-# One of the checkout's own suites, on a clean Linux: `run: node /ocdock/probes/in-checkout.ts COMMAND`.
+# One of the checkout's own suites, on a clean Linux: `run: node /ocdock/probes/in-checkout.ts SCRIPT`.
 extends: _probe
 manual: true
 pass_env: [OPENCLAW_VITEST_MAX_WORKERS]

@@ -3,4 +3,4 @@ extends: _live-suite
 auth: [deepgram]
 env: { DEEPGRAM_LIVE_TEST: '1' }
 pass_env: [DEEPGRAM_MODEL, DEEPGRAM_BASE_URL, DEEPGRAM_SAMPLE_URL]
-run: node /ocdock/probes/in-checkout.ts pnpm test:live extensions/deepgram/audio.live.test.ts "$@"
+run: node /ocdock/probes/in-checkout.ts test:live extensions/deepgram/audio.live.test.ts "$@"

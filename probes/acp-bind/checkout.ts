@@ -2,14 +2,38 @@
 import assert from "node:assert/strict";
 import { tookPart } from "../agents/clis.ts";
 import { runLiveTest } from "../lib/checkout.ts";
-import { note, probe, skip, skipStep, step } from "../lib/steps.ts";
+import { isMock } from "../lib/env.ts";
+import { beginStep, failStep, passStep, probe, skip, skipStep, step } from "../lib/steps.ts";
 import { atLeast } from "../lib/version.ts";
 import { checkBinding } from "./bind.ts";
 import { prepareCell } from "./cell.ts";
 
 const TEST = "src/gateway/gateway-acp-bind.live.test.ts";
 const TEST_REACHES_AGENT = "2026.4.25";
-const LAST_TEXT_STEP = "bound session transcript contains the final marker token";
+const MARKER = "the bound session's transcript has a marker";
+
+/** The test's steps in order, each with the line that ends it, and the one that lets it lapse. */
+const STEPS = [
+  { name: "the gateway starts", passed: /^gateway websocket connected/ },
+  { name: "/acp spawn --bind here", passed: /^binding announced/ },
+  { name: "a follow-up reaches the bound session", passed: /^memory recall turn completed/ },
+  {
+    name: "the bound session recalls a token",
+    passed: /^bound session transcript retained/,
+    lapsed: /^bound memory recall response/,
+  },
+  { name: MARKER, passed: /^bound session transcript contains the final marker/ },
+  {
+    name: "an attached image is read",
+    passed: /^bound session classified/,
+    lapsed: /^bound session image reply not observed;|^skipping image probe/,
+  },
+  {
+    name: "a cron job added over MCP is listed by the CLI",
+    passed: /^bound session created cron/,
+    lapsed: /^cron mcp .*; continuing/,
+  },
+];
 
 await probe("acp-bind", async () => {
   const { cli, command } = prepareCell();
@@ -25,14 +49,25 @@ await probe("acp-bind", async () => {
     OPENCLAW_LIVE_USE_REAL_HOME: "1",
   };
 
+  const left = [...STEPS];
   let answered: boolean | undefined;
-  const code = await runLiveTest(TEST, env, (line) => {
-    const passed = line.match(/\[live-acp-bind\] (bound session .*)/)?.[1];
-    if (passed) note(`Vitest: ${passed}`);
+  const { cause } = await runLiveTest(TEST, env, (line) => {
+    const message = line.match(/\[live-acp-bind\] (.*)/)?.[1];
+    const [current] = left;
+    if (!message || !current) return;
+    const lapsed = current.lapsed?.test(message);
+    if (!lapsed && !current.passed.test(message)) return;
+    // The test forgives a real model these. The mock needs no forgiving.
+    if (lapsed)
+      (isMock && !message.startsWith("skipping") ? failStep : skipStep)(current.name, message);
+    else passStep(current.name);
     // Looked for at once, since the test may delete the agent's files as it ends.
-    if (passed?.startsWith(LAST_TEXT_STEP)) answered = tookPart(cli, "ACP-BIND-MEMORY-");
+    if (current.name === MARKER) answered = tookPart(cli, "ACP-BIND-MEMORY-");
+    left.shift();
+    if (left[0]) beginStep(left[0].name);
   });
-  assert.equal(code, 0, `${TEST} exited with ${code}`);
+  if (cause) return failStep(left[0]?.name ?? "Vitest", cause);
+  for (const { name } of left) (isMock ? failStep : skipStep)(name, `${TEST} did not report it`);
   if (answered === undefined) skip(`${TEST} finished no bound turn`);
   await step(`${cli.name} took the bound turns`, () => {
     assert.ok(answered, `the test's marker is in none of ${cli.name}'s own transcripts`);

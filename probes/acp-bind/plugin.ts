@@ -4,12 +4,11 @@ import { existsSync, readFileSync } from "node:fs";
 import { isRelease } from "../lib/env.ts";
 import type { Config } from "../lib/openclaw.ts";
 import { skip } from "../lib/steps.ts";
-import { APP, atLeast, version } from "../lib/version.ts";
+import { APP, packageJson, version } from "../lib/version.ts";
 import { CHANNEL } from "./conversation.ts";
 
 const BUNDLED = `${APP}/dist/extensions/acpx`;
 const INSTALLED = "/opt/acp-plugin/node_modules/@openclaw/acpx";
-const FIRST_RELEASE_WITHOUT = "2026.5.2";
 
 /** The config that turns ACP on for one agent, and whether that agent gets OpenClaw's tools. */
 export function acpConfig(agent: string, command: string): { config: Config; hasTools: boolean } {
@@ -47,7 +46,7 @@ function findPlugin(): string {
   const folder = [BUNDLED, INSTALLED].find((path) => existsSync(`${path}/openclaw.plugin.json`));
   if (folder) return folder;
   assert.ok(
-    isRelease && atLeast(FIRST_RELEASE_WITHOUT),
+    isRelease && packageJson().files.some((pattern) => pattern.startsWith("!dist/extensions/acpx")),
     `the ACP plugin is missing from ${BUNDLED}`,
   );
   skip(

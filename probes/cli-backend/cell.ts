@@ -4,21 +4,23 @@ import { AGENT_CLIS, type AgentCli, noteVersion, prepareCli } from "../agents/cl
 import { isMock } from "../lib/env.ts";
 import type { Config } from "../lib/openclaw.ts";
 import { note, skip } from "../lib/steps.ts";
-import { atLeast, version } from "../lib/version.ts";
+import { bundledManifest, version } from "../lib/version.ts";
 
 export const PREFIX = "OPENCLAW_LIVE_CLI_BACKEND_";
 
 /** These say how to start one CLI, and would break another. */
 const LAUNCH_SETTINGS = ["COMMAND", "ARGS", "CLEAR_ENV", "PRESERVE_ENV", "IMAGE_ARG", "IMAGE_MODE"];
-const CODEX_BACKEND_REMOVED = "2026.5.14";
 
 /** Leaves in `process.env` only the settings meant for this cell, with its defaults filled in. */
 export function prepareCell(): { cli: AgentCli; model: string } {
   const named = namedBackend();
   const cli = prepareCli("MATRIX_CLI");
   noteVersion(cli.package);
-  if (cli.name === "codex" && atLeast(CODEX_BACKEND_REMOVED)) {
-    skip(`OpenClaw ${version()} has no Codex backend: it was removed in ${CODEX_BACKEND_REMOVED}`);
+  // Only this backend is known to be gone. The loss of another is a failure.
+  if (cli.name === "codex" && !bundledManifest(cli.plugin)?.cliBackends?.includes(cli.backend)) {
+    skip(
+      `OpenClaw ${version()} has no ${cli.backend} backend: its ${cli.plugin} plugin lists none`,
+    );
   }
   if (named && named.backend !== cli.backend) {
     for (const name of LAUNCH_SETTINGS) delete process.env[PREFIX + name];

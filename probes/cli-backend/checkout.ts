@@ -2,10 +2,11 @@
 import assert from "node:assert/strict";
 import { assertTookPart } from "../agents/clis.ts";
 import { runLiveTest } from "../lib/checkout.ts";
-import { note, probe, skip, step } from "../lib/steps.ts";
+import { beginStep, failStep, passStep, probe, skip, step } from "../lib/steps.ts";
 import { PREFIX, prepareCell } from "./cell.ts";
 
 const TEST = "src/gateway/gateway-cli-backend.live.test.ts";
+const PROGRESS = /\[gateway-cli-live\] (?!cleanup)([\w-]+):(start|done)\b/;
 
 await probe("cli-backend", async () => {
   const { cli } = prepareCell();
@@ -20,16 +21,20 @@ await probe("cli-backend", async () => {
     OPENCLAW_LIVE_USE_REAL_HOME: "1",
   };
 
-  const done: string[] = [];
+  let open: string | undefined;
   let token = "";
-  const code = await runLiveTest(TEST, env, (line) => {
+  let answered = false;
+  const { cause } = await runLiveTest(TEST, env, (line) => {
     token = line.match(/agent-request:start .*"nonce":"(\w+)"/)?.[1] ?? token;
-    const name = line.match(/\[gateway-cli-live\] ([\w-]+):done/)?.[1];
-    if (name && name !== "cleanup") done.push(name);
+    const [, name, event] = line.match(PROGRESS) ?? [];
+    if (!name) return;
+    open = event === "start" ? name : undefined;
+    (open ? beginStep : passStep)(name);
+    answered ||= !open;
   });
-  assert.equal(code, 0, `${TEST} exited with ${code}`);
-  if (!done.includes("agent-request")) skip(`${TEST} finished no turn`);
-  note(`Vitest passed ${done.join(", ")}`);
+  if (cause) return failStep(open ?? "Vitest", cause);
+  if (open) skip(`${TEST} left ${open} unfinished`);
+  if (!answered) skip(`${TEST} finished no turn`);
   await step(`${cli.name} took the turn`, () => {
     assert.ok(token, `${TEST} did not print its nonce`);
     return assertTookPart(cli, token);

@@ -1,8 +1,10 @@
 // The lane's service: a gateway that listens on the job's network.
-import { startGateway } from "../lib/gateway.ts";
+import { startGateway, untilExit } from "../lib/gateway.ts";
 import { OpenClaw } from "../lib/openclaw.ts";
+import { service } from "../lib/steps.ts";
 
-const gateway = await startGateway(OpenClaw.fresh(), { bind: "lan", verbose: true });
-console.log("the gateway is ready");
-await gateway.exited;
-throw new Error("the gateway exited");
+await service(async () => {
+  const gateway = await startGateway(OpenClaw.fresh(), { bind: "lan", verbose: true });
+  console.log("the gateway is ready");
+  await untilExit(gateway);
+});

@@ -1,15 +1,27 @@
 // Makes the staged checkout runnable with what the `live` image built, and runs commands in it.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, symlinkSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  symlinkSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
+import { stripVTControlCharacters } from "node:util";
+import { CauseFinder } from "./cause.ts";
 import { inheritedEnv } from "./env.ts";
 import type { Env } from "./openclaw.ts";
 import { APP } from "./version.ts";
 
 export const CHECKOUT = "/checkout";
+
+/** A command that failed has a `cause`. */
+export type Ending = { code: number; cause?: string };
 
 // The image's own pnpm is in root's corepack cache, which the job's user cannot read.
 const PNPM = "/ocdock/node_modules/pnpm/bin/pnpm.cjs";
@@ -40,21 +52,31 @@ export function prepareCheckout({ dist = true } = {}): Env {
   return { ...env, OPENCLAW_BUNDLED_PLUGINS_DIR: plugins.find(existsSync) };
 }
 
-/** Runs a command in the checkout, passing its output on, and gives its exit code. */
+/** The first of these scripts that the checkout's package.json has, or else the last. */
+export function firstScript(...names: string[]): string {
+  const { scripts = {} } = JSON.parse(readFileSync(join(CHECKOUT, "package.json"), "utf8"));
+  return names.find((name) => name in scripts) ?? names.at(-1) ?? "";
+}
+
+/** Runs a command in the checkout, and passes its output on. */
 export async function runInCheckout(
   [command = "", ...args]: string[],
   env: Env,
   onLine: (line: string) => void = () => {},
-): Promise<number> {
+): Promise<Ending> {
   const child = spawn(command, args, { cwd: CHECKOUT, env, stdio: ["ignore", "pipe", "pipe"] });
+  const finder = new CauseFinder();
   for (const input of [child.stdout, child.stderr]) {
-    createInterface({ input }).on("line", (line) => {
-      console.log(line);
+    createInterface({ input }).on("line", (coloured) => {
+      console.log(coloured);
+      const line = stripVTControlCharacters(coloured);
+      finder.read(line);
       onLine(line);
     });
   }
-  const [code] = await once(child, "close");
-  return code ?? 1;
+  const [code, signal] = await once(child, "close");
+  if (code === 0) return { code };
+  return { code: code ?? 1, cause: finder.cause(signal ?? `exit ${code}`) };
 }
 
 /** Runs one of the checkout's `*.live.test.ts` files, with the job's own arguments after it. */
@@ -62,7 +84,7 @@ export function runLiveTest(
   file: string,
   env: Env = {},
   onLine?: (line: string) => void,
-): Promise<number> {
+): Promise<Ending> {
   const command = [process.execPath, "scripts/test-live.mjs", "--", file, ...process.argv.slice(2)];
   const migrateConfig = { OPENCLAW_LIVE_TEST_NORMALIZE_CONFIG: "1" };
   return runInCheckout(command, { ...prepareCheckout(), ...migrateConfig, ...env }, onLine);

@@ -2,6 +2,7 @@
 import { once } from "node:events";
 import { connect as connectTcp } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import { causeIn } from "./cause.ts";
 import type { Config, Env, OpenClaw } from "./openclaw.ts";
 import { Rpc, RpcError } from "./rpc.ts";
 import { nonce, note, onExit, showOnFailure, waitFor } from "./steps.ts";
@@ -95,7 +96,7 @@ function spawnGateway(claw: OpenClaw, options: GatewayOptions): Gateway {
   const url = `ws://127.0.0.1:${port}`;
   const tryConnect = async () => {
     const end = child.exitCode ?? child.signalCode;
-    if (end !== null) throw new Error(`the gateway exited with ${end}`);
+    if (end !== null) throw new Error(causeIn(log, `the gateway exited with ${end}`));
     return (await isListening(port)) && Rpc.connect(url, { token }).catch(unlessStarting);
   };
   return {
@@ -113,6 +114,12 @@ function spawnGateway(claw: OpenClaw, options: GatewayOptions): Gateway {
       await exited;
     },
   };
+}
+
+/** For a service: fails with the cause once the gateway has ended. */
+export async function untilExit({ exited, log }: Gateway): Promise<never> {
+  await exited;
+  throw new Error(causeIn(log(), "the gateway exited"));
 }
 
 /** A gateway that is still starting drops the socket or says UNAVAILABLE; a refusal is final. */

@@ -6,6 +6,7 @@ import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import JSON5 from "json5";
+import { causeIn } from "./cause.ts";
 import { inheritedEnv } from "./env.ts";
 import { APP } from "./version.ts";
 
@@ -92,9 +93,9 @@ export class OpenClaw {
   async run(args: string[], options?: RunOptions): Promise<RunResult> {
     const result = await this.tryRun(args, options);
     if (result.code !== 0) {
-      throw new Error(
-        `${label(args)} exited with ${result.code}\n${result.stdout}${result.stderr}`,
-      );
+      const output = result.stdout + result.stderr;
+      console.log(output);
+      throw new Error(causeIn(output, `${label(args)} exited with ${result.code}`));
     }
     return result;
   }

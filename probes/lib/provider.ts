@@ -49,6 +49,14 @@ export async function exchanges(): Promise<Exchange[]> {
   return (await response.json()) as Exchange[];
 }
 
+/** The first prompt that the mock had no rule for, if the job has a mock. */
+export async function unmatchedPrompt(): Promise<string | undefined> {
+  if (!process.env.MOCK_PROVIDER_URL) return undefined;
+  // A kept connection can be closed under a starved probe. A dead mock ends the job anyway.
+  const response = await fetch(`${mockUrl()}/unmatched`).catch(() => undefined);
+  return ((await response?.json()) as string[] | undefined)?.[0];
+}
+
 /** The first request that the mock answered with this text. */
 export async function whoWasTold(text: string): Promise<Exchange> {
   const exchange = (await exchanges()).find(({ reply }) => reply.includes(text));

@@ -19,8 +19,14 @@ export const agentRules: Rule[] = [
     reply: (_, { history }) => history.match(/ACP-BIND-\w+/g)?.at(-1) ?? "I gave no token.",
   },
   {
+    // This prompt gives the earlier token away, so the reply has it only if the history does.
+    pattern: /exactly these two tokens (?:in your reply|and nothing else): ([\w-]+) ([\w-]+)/,
+    reply: ([earlier = "", fresh], { replies }) =>
+      `${replies.includes(earlier) ? earlier : "I gave no token."} ${fresh}`,
+  },
+  {
     // The mock cannot tell animals apart. It shows only that a picture reached the provider.
-    pattern: /Best match for the (?:attached )?image: /,
+    pattern: /Best match for the (?:attached )?image: |What animal is drawn in the attached image/,
     reply: (_, turn) => withImage(turn, () => "cat"),
   },
   {

@@ -7,6 +7,8 @@ const CALL = /^- the tool (.+?) with the arguments (.+)$/gm;
 
 export const probeRules: Rule[] = [
   { pattern: /exactly this token and nothing else: ([\w-]+)/, reply: ([token = ""]) => token },
+  // A channel's answer to a permission request also reaches the agent.
+  { pattern: /\b(?:yes abcde|no fghij)\b/, reply: () => "noted" },
   { pattern: NOTE, reply: () => "noted" },
   {
     pattern: /Which note did I ask you to keep in mind\?/,

@@ -1,6 +1,9 @@
 // How the mock picks a reply: the rule whose pattern comes last in the current turn's prompt.
 import type { ChatCompletionRequest, ChatMessage } from "@copilotkit/aimock";
 
+const CONTEXT =
+  /<([a-z_-]+)>.*?<\/\1>|<<<BEGIN_(\w+)>>>.*?<<<END_\2>>>|^[^\n]*\(untrusted[^\n]*\n```.*?```/gms;
+
 export type Reply = { content: string } | { toolCalls: { name: string; arguments: string }[] };
 
 export type Turn = {
@@ -8,6 +11,8 @@ export type Turn = {
   prompt: string;
   /** Every message but the system's. */
   history: string;
+  /** What the model said in earlier turns. */
+  replies: string;
   tools: string[];
   /** What this turn's tool calls have returned so far. */
   results: string[];
@@ -28,13 +33,18 @@ export function readTurn(request: ChatCompletionRequest, images: Buffer[]): Turn
       .filter(({ role }) => role !== "system")
       .map(textOf)
       .join("\n"),
+    replies: messages
+      .filter(({ role }) => role === "assistant")
+      .map(textOf)
+      .join("\n"),
     tools: (request.tools ?? []).map((tool) => tool.function.name),
     results: textsOf("tool"),
     images,
   };
 }
 
-export function answer(rules: Rule[], turn: Turn): Reply {
+/** Gives nothing if no rule matches. */
+export function answer(rules: Rule[], turn: Turn): Reply | undefined {
   const last = rules
     .flatMap((rule) =>
       [...turn.prompt.matchAll(new RegExp(rule.pattern, `${rule.pattern.flags}g`))].map(
@@ -43,8 +53,13 @@ export function answer(rules: Rule[], turn: Turn): Reply {
     )
     .sort((a, b) => a.match.index - b.match.index)
     .at(-1);
-  const reply = last?.rule.reply(last.match.slice(1), turn) ?? "The mock has no rule for this.";
+  const reply = last?.rule.reply(last.match.slice(1), turn);
   return typeof reply === "string" ? { content: reply } : reply;
+}
+
+/** The prompt without the context that OpenClaw and the agent CLIs put around it. */
+export function ownWords(prompt: string): string {
+  return prompt.replace(CONTEXT, "").trim() || prompt;
 }
 
 /** Makes the calls one request at a time, then replies with the last result. */

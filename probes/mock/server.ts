@@ -8,7 +8,7 @@ import type { Exchange } from "../lib/provider.ts";
 import { agentRules } from "./agent-rules.ts";
 import { flattenTools } from "./namespaces.ts";
 import { probeRules } from "./probe-rules.ts";
-import { answer, readTurn } from "./script.ts";
+import { answer, ownWords, readTurn } from "./script.ts";
 import { vitestRules } from "./vitest-rules.ts";
 
 const PORT = 4010;
@@ -16,6 +16,11 @@ const BASE64_PNG = /iVBORw0KGgo[A-Za-z0-9+/=]+/g;
 
 const rules = [...probeRules, ...vitestRules, ...agentRules];
 const exchanges: Exchange[] = [];
+const unmatched: string[] = [];
+const records = new Map<string | undefined, unknown[]>([
+  ["/exchanges", exchanges],
+  ["/unmatched", unmatched],
+]);
 const inFlight = new Map<string, { request: IncomingMessage; body: string }>();
 
 const aimock = new LLMock({ host: "127.0.0.1", port: 0, chunkSize: 4096 });
@@ -26,6 +31,18 @@ aimock.on({ predicate: () => true }, (completion) => {
   const images = (origin.body.match(BASE64_PNG) ?? []).map((png) => Buffer.from(png, "base64"));
   const turn = readTurn(completion, images);
   const reply = answer(rules, turn);
+  if (!reply) {
+    console.log(
+      `no rule for what ${headers["user-agent"]} asked ${completion.model}:\n${turn.prompt}`,
+    );
+    unmatched.push(ownWords(turn.prompt));
+    // Clients do not retry after a 400.
+    const error = {
+      type: "invalid_request_error",
+      message: "the mock has no rule for this prompt",
+    };
+    return { status: 400, error };
+  }
   const key = headers["x-api-key"] ?? headers["x-goog-api-key"] ?? headers.authorization ?? "";
   const exchange: Exchange = {
     path: url,
@@ -44,8 +61,9 @@ aimock.on({ predicate: () => true }, (completion) => {
 await aimock.start();
 
 async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
-  if (request.url === "/exchanges") {
-    response.end(JSON.stringify(exchanges));
+  const record = records.get(request.url);
+  if (record) {
+    response.end(JSON.stringify(record));
     return;
   }
   const id = randomUUID();

@@ -17,7 +17,7 @@ export function mockedProvidersConfig(): Config {
     api,
     // Under Vitest, a provider whose key is only in the environment loses its base URL.
     apiKey: isRelease ? undefined : "made-up",
-    models: [{ id, name: id, api, input: ["text", "image"] }],
+    models: [{ id, name: id, api, input: ["text", "image"], maxTokens: 8192 }],
     request: canAllowPrivate ? { allowPrivateNetwork: true } : undefined,
   });
   const { anthropic, openai, google } = MOCKED_MODELS;

@@ -1,6 +1,6 @@
 // Each model's outcome, and the lane's verdict from them.
 import { isMock } from "../lib/env.ts";
-import { describe, skip, skipStep } from "../lib/steps.ts";
+import { describe, failStep, recordFailure, skip, skipStep } from "../lib/steps.ts";
 import { isMeantBy, type Selection } from "./selection.ts";
 
 // What says something about an account or a provider, and nothing about OpenClaw.
@@ -13,7 +13,6 @@ const CATALOG_DRIFT =
 export class Tally {
   private readonly selection: Selection;
   private readonly done: string[] = [];
-  private readonly failures: string[] = [];
 
   constructor(selection: Selection) {
     this.selection = selection;
@@ -25,13 +24,8 @@ export class Tally {
 
   /** The mock has no limits and no outages, so there a model that gave no answer has failed. */
   skip(model: string, reason: string): void {
-    if (isMock) this.fail(model, reason);
+    if (isMock) failStep(model, reason);
     else skipStep(model, reason);
-  }
-
-  fail(model: string, reason: string): void {
-    console.log(`failed: ${model}: ${reason}`);
-    this.failures.push(model);
   }
 
   /** Tries one model. Whatever happens, the others still get their turn. */
@@ -43,15 +37,14 @@ export class Tally {
       const reason = describe(error);
       const drift = this.selection.named.length === 0 ? reason.match(CATALOG_DRIFT) : null;
       const excuse = isMock ? null : (reason.match(ACCOUNT_TROUBLE) ?? drift);
-      if (!excuse) return this.fail(model, reason);
+      if (!excuse) return recordFailure(model, error);
       console.log(reason);
       this.skip(model, excuse[0]);
     }
   }
 
-  /** Returns only if the lane has passed. */
+  /** Skips the lane unless it tested what was asked. A failed step outweighs that. */
   conclude(): void {
-    if (this.failures.length > 0) throw new Error(`${this.failures.join(", ")} failed`);
     const untested = this.selection.named.filter(
       (name) => !this.done.some((model) => isMeantBy(name, model)),
     );

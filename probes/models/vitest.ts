@@ -2,12 +2,14 @@
 // Runs the checkout's own test of models. It exits 0 when it has tested nothing, so the verdict
 // comes from its progress lines too.
 import assert from "node:assert/strict";
-import { stripVTControlCharacters } from "node:util";
-import { runLiveTest } from "../lib/checkout.ts";
-import { isMock } from "../lib/env.ts";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { CHECKOUT, runLiveTest } from "../lib/checkout.ts";
+import { isMock, requiredEnv } from "../lib/env.ts";
 import { OpenClaw } from "../lib/openclaw.ts";
-import { probe, skip, skipStep, step } from "../lib/steps.ts";
+import { probe, skip } from "../lib/steps.ts";
 import { mockedProvidersConfig } from "./mocked.ts";
+import { Progress } from "./progress.ts";
 import { readSelection } from "./selection.ts";
 import { Tally } from "./tally.ts";
 
@@ -19,10 +21,6 @@ const LANES: Record<string, { file: string; prefix: string }> = {
   },
 };
 
-const PROGRESS = /\[live\] \[[\w-]+\] \d+\/\d+ (\S+): (.+)$/;
-const STEP_STARTED = /^(prompt|tool-read|tool-exec|image|tool-only regression|[\w-]+[ -]probe)$/;
-const STEP_SKIPPED = /^(.+) skip(?:ped)? \((.+)\)$/;
-const MODEL_SKIPPED = /^skip \((.+)\)$/;
 const GATEWAY_DEAD = /\[live\] \[[\w-]+\] skip \((gateway startup \w+)\)/;
 
 // What remains of the arguments goes to Vitest.
@@ -32,42 +30,39 @@ await probe(name, async () => {
   const lane = LANES[name];
   assert.ok(lane, `expected one of ${Object.keys(LANES).join(", ")}`);
   const selection = readSelection(lane.prefix);
-  if (isMock) OpenClaw.withLogins().configure(mockedProvidersConfig());
-
-  const lines: string[] = [];
   const env = {
     [`${lane.prefix}_PROVIDERS`]: selection.providers.join(","),
     [`${lane.prefix}_MODELS`]: selection.named.join(",") || "modern",
+    // The job's home is a copy already, and Vitest's second copy lacks the profiles in SQLite.
+    OPENCLAW_LIVE_USE_REAL_HOME: isMock ? "1" : process.env.OPENCLAW_LIVE_USE_REAL_HOME,
   };
-  const code = await runLiveTest(lane.file, env, (line) => {
-    if (line.includes("[live] ")) lines.push(stripVTControlCharacters(line));
-  });
+  if (isMock) {
+    const claw = OpenClaw.withLogins().configure(mockedProvidersConfig());
+    if (selection.providers.includes("openai") && wantsOpenAiProfile(lane.file)) {
+      const input = requiredEnv("OPENAI_API_KEY");
+      await claw.run(["models", "auth", "paste-api-key", "--provider", "openai"], { input });
+    }
+  }
 
   const tally = new Tally(selection);
-  const progress = lines.map((line) => line.match(PROGRESS)).filter((match) => match !== null);
-  for (const [model, matches] of Map.groupBy(progress, ([, model = ""]) => model)) {
-    const messages = matches.map(([, , message = ""]) => message);
-    await tallyModel(tally, model, messages);
-  }
-  const dead = lines.join("\n").match(GATEWAY_DEAD);
-  assert.ok(!dead, `the gateway never started (${dead?.[1]})`);
+  const progress = new Progress(tally);
+  let dead: string | undefined;
+  let keyless = false;
+  const { cause } = await runLiveTest(lane.file, env, (line) => {
+    progress.read(line);
+    dead ??= line.match(GATEWAY_DEAD)?.[1];
+    keyless ||= /\[live\] .*no API keys found/.test(line);
+  });
+  progress.failUnfinished(cause);
+  assert.ok(!dead, `the gateway never started (${dead})`);
   // Later versions exit 1 after this line.
-  const keyless = lines.some((line) => line.includes("no API keys found"));
-  if (keyless && progress.length === 0) skip("no selected model has a key");
-  assert.ok(code === 0, `Vitest exited with ${code}`);
+  if (keyless && progress.isEmpty) skip("no selected model has a key");
+  assert.ok(!cause || progress.hasFailure, cause);
   tally.conclude();
 });
 
-async function tallyModel(tally: Tally, model: string, messages: string[]): Promise<void> {
-  const steps = new Set(messages.filter((message) => STEP_STARTED.test(message)));
-  for (const message of messages) {
-    const [, skipped, reason = ""] = message.match(STEP_SKIPPED) ?? [];
-    if (!skipped) continue;
-    steps.delete(skipped);
-    skipStep(`${model}: ${skipped}`, reason);
-  }
-  const reason = messages.map((message) => message.match(MODEL_SKIPPED)?.[1]).find(Boolean);
-  if (reason) tally.skip(model, reason);
-  else if (!messages.includes("done")) tally.fail(model, "see Vitest's report above");
-  else await step(`${model}: ${[...steps].join(", ")}`, () => tally.pass(model));
+/** Such a test passes over OpenAI's models unless their key is saved as a profile. */
+function wantsOpenAiProfile(test: string): boolean {
+  const path = join(CHECKOUT, test);
+  return existsSync(path) && readFileSync(path, "utf8").includes("requiresLiveProfileCredential");
 }
