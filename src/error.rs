@@ -1,4 +1,4 @@
-//! The two errors that carry more than a message.
+//! The errors that carry more than a message.
 
 use std::fmt;
 
@@ -38,19 +38,62 @@ impl UsageError {
     }
 }
 
-impl fmt::Display for UsageError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)?;
-        match &self.hint {
-            Some(hint) => write!(f, "\nhint: {hint}"),
-            None => Ok(()),
-        }
+/// The system that runs the jobs cannot be reached, or was lost: exit 3.
+#[derive(Debug)]
+pub struct Unreachable {
+    message: String,
+    hint: Option<String>,
+}
+
+impl Unreachable {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), hint: None }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
     }
 }
 
-impl std::error::Error for UsageError {}
+/// Any other failure whose fix is known: exit 1.
+#[derive(Debug)]
+pub struct Fixable {
+    message: String,
+    hint: Option<String>,
+}
 
-/// Why a job could not be run, with the evidence. Jobs that share an image share its failure.
+impl Fixable {
+    pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { message: message.into(), hint: Some(hint.into()) }
+    }
+}
+
+macro_rules! errors_with_hints {
+    ($($name:ident),*) => {
+        $(impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.message)?;
+                self.hint.iter().try_for_each(|hint| write!(f, "\nhint: {hint}"))
+            }
+        }
+
+        impl std::error::Error for $name {})*
+
+        fn parts<'a>(cause: &'a (dyn std::error::Error + 'static)) -> Option<(&'a String, &'a Option<String>)> {
+            None$(.or_else(|| cause.downcast_ref().map(|$name { message, hint }| (message, hint))))*
+        }
+    };
+}
+errors_with_hints!(UsageError, Unreachable, Fixable);
+
+/// An error's causes on one line, and its hint apart.
+pub fn message_and_hint(error: &anyhow::Error) -> (String, Option<String>) {
+    let message = |cause| parts(cause).map_or_else(|| cause.to_string(), |(message, _)| message.clone());
+    let messages: Vec<_> = error.chain().map(message).collect();
+    (messages.join(": "), error.chain().find_map(|cause| parts(cause)?.1.clone()))
+}
+
+/// Why a job could not be run, with the evidence. Jobs that share an image share its error.
 #[derive(Debug, Clone, Default)]
 pub struct JobError {
     pub reason: String,
@@ -62,9 +105,10 @@ pub struct JobError {
 
 impl JobError {
     pub fn of(error: anyhow::Error) -> Self {
-        (error.downcast()).unwrap_or_else(|error| Self {
-            reason: format!("{error:#}").replace("\nhint: ", "; "),
-            ..Default::default()
+        error.downcast().unwrap_or_else(|error| {
+            let (message, hint) = message_and_hint(&error);
+            let reason = hint.map_or(message.clone(), |hint| format!("{message}; {hint}"));
+            Self { reason, ..Default::default() }
         })
     }
 }

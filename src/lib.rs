@@ -2,6 +2,7 @@
 
 mod auth;
 mod cli;
+mod clock;
 mod digest;
 mod engine;
 mod error;
@@ -15,8 +16,11 @@ mod pack;
 mod plan;
 mod report;
 mod run;
+mod session;
 mod stage;
 mod state;
+mod stderr;
 mod subject;
+mod worker;
 
 pub use cli::main;

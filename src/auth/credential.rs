@@ -96,9 +96,7 @@ pub fn examine(rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Resul
     let loan = (source.on_host.filter(|_| terms.refresh == Refresh::WriteBack && !refresh_tokens.is_empty()))
         .map(|on_host| Loan::new(source.path, on_host, &source.content, &refresh_tokens, access_tokens));
     let withheld = withholds && !refresh_tokens.is_empty();
-    let mut secrets = secrets::in_credentials(&source.content);
-    let named = values(&original, &rules.token).into_iter().chain(values(&original, &rules.withhold));
-    secrets.extend(named.filter_map(|(_, value)| value.as_str().map(str::to_owned)));
+    let secrets = secrets_in(rules, &source.content);
     if withheld {
         withhold(&mut document, &refresh_tokens);
     }
@@ -115,6 +113,14 @@ pub fn examine(rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Resul
         expires: expiries.into_iter().flatten().min(),
         notes,
     })
+}
+
+/// What looks like a secret, and whatever `token` and `withhold` point at.
+pub fn secrets_in(rules: &LoginFile, content: &[u8]) -> Vec<String> {
+    let document = parse(content).unwrap_or_default();
+    let named = values(&document, &rules.token).into_iter().chain(values(&document, &rules.withhold));
+    let named = named.filter_map(|(_, value)| value.as_str().map(str::to_owned));
+    secrets::in_credentials(content).into_iter().chain(named).collect()
 }
 
 /// Whether the refresh tokens are withheld, and a note where that is not what `--refresh` asks for.

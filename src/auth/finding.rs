@@ -237,9 +237,12 @@ fn is_among(file: &HostFile, credentials: &[HostFile], left_out: &mut Vec<LeftOu
     is_link
 }
 
+pub fn may_hold_secrets(setting: &HostFile) -> bool {
+    setting.folder.is_none()
+        || setting.path.rsplit('.').next().is_some_and(|end| CONFIGURATION.contains(&end))
+}
+
 fn setting(file: &HostFile, content: Vec<u8>) -> GrantedFile {
-    let searched =
-        file.folder.is_none() || file.path.rsplit('.').next().is_some_and(|end| CONFIGURATION.contains(&end));
-    let secrets = if searched { secrets::in_settings(&content) } else { Vec::new() };
+    let secrets = if may_hold_secrets(file) { secrets::in_settings(&content) } else { Vec::new() };
     GrantedFile { executable: file.executable, ..GrantedFile::new(&file.path, content, secrets) }
 }

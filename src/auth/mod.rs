@@ -6,6 +6,7 @@ mod finding;
 mod grant;
 mod host_files;
 mod index;
+mod known_secrets;
 mod left_out;
 mod pointer;
 mod profile;
@@ -22,12 +23,16 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub use self::grant::{Grant, GrantedFile};
+pub use self::index::LoginIndex;
 pub use self::profile::source_profile;
 pub use self::rotation::{Loan, Returned};
 pub use self::vault::{LoginStatus, Vault};
 
 /// What becomes of refresh tokens.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "kebab-case")]
 pub enum Refresh {
     /// Put a dummy in their place
     #[default]

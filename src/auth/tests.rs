@@ -395,7 +395,9 @@ fn an_optional_store_gives_only_the_entries_of_the_optional_providers() {
 fn every_secret_covers_each_provider_and_the_tokens_in_a_database() {
     let host = Host::new().env("DARK_BLUE_KEY", "in-a-variable").env("PHONE_KEY", "by-name");
     let host = host.file(".store/all.db", "\0{\"refresh\":\"in-a-database\"}\n\0");
-    let secrets = host.with(|access| access.refresh = Refresh::Copy).vault().unwrap().every_secret();
+    let (logins, Access { home, env, .. }) =
+        (LoginIndex::new(crate::pack::testing::parse(LOGINS)).unwrap(), host.access.clone());
+    let secrets = [logins.secrets_in_variables(&env), logins.secrets_in_files(home, env)].concat();
     for secret in ["in-a-variable", "by-name", "in-a-database"] {
         assert!(secrets.iter().any(|found| found.expose_secret() == secret), "{secret}");
     }

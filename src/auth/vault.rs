@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use secrecy::SecretString;
 
 use super::credential::Terms;
 use super::finding::{self, Finding};
 use super::host_files::{Home, HostFile};
 use super::index::{EVERY, LoginIndex};
-use super::{Access, Denial, Grant, secrets};
+use super::{Access, Denial, Grant};
+use crate::error::UsageError;
 use crate::pack::Login;
 use crate::pack::login::FileEntry;
 use crate::plan::AuthRequest;
@@ -72,7 +72,8 @@ impl Vault {
         let is_stored = |name: &str| findings.values().any(|(_, finding)| finding.providers.contains(name));
         let is_known = |name: &str| name == EVERY || is_stored(name) || !self.index.serving(name).is_empty();
         if let Some(unknown) = named().find(|name| !is_known(name)) {
-            return Err(Denial::Error(self.index.unknown(unknown).to_string().replace("\nhint:", ":")));
+            let UsageError { message, hint } = self.index.unknown(unknown);
+            return Err(Denial::Error(format!("{message}: {}", hint.unwrap_or_default())));
         }
 
         let is_served = |name: &str| {
@@ -101,24 +102,6 @@ impl Vault {
             self.add(&mut grant, name, login, finding, with_settings);
         }
         Ok(grant)
-    }
-
-    pub fn is_login_variable(&self, name: &str) -> bool {
-        self.index.logins().any(|(_, login)| finding::names_variable(login, name))
-    }
-
-    /// The values of all logins' variables, which a recipe or `-e` may pass on under any name.
-    pub fn secrets_in_variables(&self) -> Vec<SecretString> {
-        let set = self.access.env.iter().filter(|(name, _)| self.is_login_variable(name));
-        set.flat_map(|(_, value)| secrets::in_variable(value)).map(SecretString::from).collect()
-    }
-
-    /// Those, and the secrets in all logins' files.
-    pub fn every_secret(&self) -> Vec<SecretString> {
-        let alone = |name: &str| AuthRequest { optional: vec![name.to_owned()], ..Default::default() };
-        let grants =
-            self.index.logins().filter_map(|(name, _)| self.grant(&alone(name), Duration::ZERO).ok());
-        grants.flat_map(|grant| grant.secrets()).collect()
     }
 
     pub fn status(&self) -> Vec<LoginStatus> {

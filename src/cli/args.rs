@@ -1,9 +1,8 @@
 //! The command line as typed.
 
-use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
-use clap::error::ErrorKind;
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
 use super::flags::Flags;
 use super::init::Language;
@@ -68,7 +67,7 @@ pub enum Command {
     /// Rebuild a run's reports from its events, or merge its shards into --out
     Report {
         #[arg(required = true, value_name = "DIR")]
-        folders: Vec<std::path::PathBuf>,
+        folders: Vec<PathBuf>,
     },
     /// Write a first pack for this checkout, in .ocdock/
     Init {
@@ -82,8 +81,8 @@ pub enum Command {
         kind: SchemaKind,
     },
     /// Print the log of a job or of one of its services
-    Logs(super::logs::LogsArgs),
-    /// Run again the last run's jobs that neither passed nor were skipped
+    Logs(LogsArgs),
+    /// Run again the jobs that failed the last run, and those that were skipped for it
     Rerun,
     /// Write a job's last run to a file for a bug report, or replay such a file
     Repro {
@@ -92,7 +91,7 @@ pub enum Command {
         job_or_file: Vec<String>,
     },
     /// Find the first commit or release on which a job fails
-    Bisect(super::bisect::BisectArgs),
+    Bisect(BisectArgs),
     /// Check the engine, the disk and the logins, and say how to fix what is wrong
     Doctor,
     /// Print the script that makes a shell complete commands, recipes and jobs
@@ -106,7 +105,7 @@ pub enum Command {
     Trust {
         /// Trust this repro file instead
         #[arg(value_name = "FILE")]
-        repro: Option<std::path::PathBuf>,
+        repro: Option<PathBuf>,
     },
     /// Remove what dead runs left, and your cached stages and images
     Clean {
@@ -116,65 +115,40 @@ pub enum Command {
     },
 }
 
-impl Cli {
-    pub fn from_arguments(mut arguments: Vec<OsString>) -> Result<Self, clap::Error> {
-        let for_the_job = match arguments.iter().position(|argument| argument == "--") {
-            Some(at) => arguments.split_off(at).split_off(1),
-            None => Vec::new(),
-        };
-        let mut matches = Self::command().try_get_matches_from(&arguments)?;
-        // clap would let a list given after the command replace the one before it, so the command goes first.
-        if let Some(name) = matches.subcommand_name().map(OsString::from) {
-            let is_the_command = |&at: &usize| {
-                arguments[at] == name && Self::command().try_get_matches_from(&arguments[..at]).is_ok()
-            };
-            if let Some(at) = (1..arguments.len()).find(is_the_command).filter(|&at| at > 1) {
-                arguments[1..=at].rotate_right(1);
-                matches = Self::command().try_get_matches_from(&arguments)?;
-            }
-        }
-        let mut cli = Self::from_arg_matches(&matches)?;
-        if cli.command.is_none() && cli.recipe.is_empty() {
-            return Err(Self::command().error(
-                ErrorKind::MissingSubcommand,
-                "name a recipe or a command, such as `ocdock list` or `ocdock all`",
-            ));
-        }
-        let as_text = |argument: OsString| {
-            argument
-                .into_string()
-                .map_err(|_| Self::command().error(ErrorKind::InvalidUtf8, "what follows `--` must be UTF-8"))
-        };
-        cli.args = for_the_job.into_iter().map(as_text).collect::<Result<_, _>>()?;
-        Ok(cli)
-    }
+#[derive(Debug, clap::Args)]
+pub struct LogsArgs {
+    /// A job's id, or a recipe and its values [default: the last run's failures, or else all its jobs]
+    pub job: Vec<String>,
+    /// Show this service's log instead of the job's
+    #[arg(long, value_name = "NAME")]
+    pub service: Option<String>,
+    /// An earlier run [default: this checkout's last run that has the job]
+    #[arg(long, value_name = "ID")]
+    pub run: Option<String>,
+    /// Keep printing until the job ends
+    #[arg(short, long)]
+    pub follow: bool,
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+#[derive(Debug, clap::Args)]
+pub struct BisectArgs {
+    /// A job's id, or a recipe and its values
+    #[arg(required = true)]
+    pub job: Vec<String>,
+    /// A commit or version on which the job passes
+    #[arg(long, value_name = "A")]
+    pub good: String,
+    /// A later one on which it fails
+    #[arg(long, value_name = "B")]
+    pub bad: String,
+    /// Bisect published versions instead of commits
+    #[arg(long, num_args = 0, default_missing_value = "latest")]
+    pub release: Option<String>,
+}
 
-    fn parse(line: &str) -> Cli {
-        Cli::from_arguments(format!("ocdock {line}").split(' ').map(OsString::from).collect()).unwrap()
-    }
-
-    #[test]
-    fn flags_stand_before_or_after_the_command() {
-        let cli = parse("-e A=1 --out run run x -e B --mock -- --mock");
-        assert!(matches!(cli.command, Some(Command::Run { jobs }) if jobs == ["x"]));
-        assert_eq!(cli.flags.env.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>(), ["A", "B"]);
-        assert_eq!(
-            (cli.flags.out.unwrap().to_str(), cli.flags.mock, cli.args),
-            (Some("run"), true, vec!["--mock".to_owned()])
-        );
-    }
-
-    #[test]
-    fn a_value_may_be_named_like_a_command() {
-        let cli = parse("--mock test all -j 2");
-        assert_eq!(
-            (cli.recipe, cli.flags.jobs.unwrap().get()),
-            (vec!["test".to_owned(), "all".to_owned()], 2)
-        );
-    }
+/// The file that `ocdock repro` is to replay, if its words are not a job.
+pub fn repro_file(words: &[String]) -> Option<&Path> {
+    let [word] = words else { return None };
+    (word.ends_with(".json") || (word.contains(['/', '.']) && Path::new(word).is_file()))
+        .then(|| Path::new(word))
 }

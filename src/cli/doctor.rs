@@ -8,14 +8,12 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use super::flags::Flags;
-use super::project::Project;
-use super::{console, session};
+use super::console;
 use crate::auth::LoginStatus;
 use crate::engine::Engine;
-use crate::exit;
 use crate::report::text;
-use crate::state::State;
+use crate::session::{self, Project, RunOptions, Variables};
+use crate::{error, exit};
 
 const ENOUGH_MEMORY: u64 = 2 << 30;
 const ENOUGH_DISK: u64 = 5 << 30;
@@ -49,25 +47,22 @@ impl Check {
     }
 
     fn failed(name: &str, error: &anyhow::Error) -> Self {
-        let message = format!("{error:#}");
-        let (found, fix) = message
-            .split_once("\nhint: ")
-            .map_or((message.as_str(), None), |(found, fix)| (found, Some(fix)));
-        Self { health: Health::Problem, fix: fix.map(str::to_owned), ..Self::ok(name, found) }
+        let (found, fix) = error::message_and_hint(error);
+        Self { health: Health::Problem, fix, ..Self::ok(name, found) }
     }
 }
 
-pub async fn doctor(flags: Flags) -> Result<u8> {
-    let state = State::of_user()?;
-    let engine = session::connect(&flags, &state, "").await;
+pub async fn doctor(options: &RunOptions) -> Result<u8> {
+    let caller = console::caller()?;
+    let engine = session::connect(&caller, options, "").await;
     let mut checks = engine.as_ref().map_or_else(|error| vec![Check::failed("engine", error)], engine_checks);
-    checks.extend(disk("disk for runs", &state.folder("runs")?, "free some, or move XDG_STATE_HOME"));
+    checks.extend(disk("disk for runs", &caller.state.folder("runs")?, "free some, or move XDG_STATE_HOME"));
     checks.push(program("git", "install git, which says what belongs to a checkout"));
-    match Project::open(flags.clone()).and_then(project_checks) {
+    match Project::open(caller, options).and_then(|project| project_checks(&project, options)) {
         Ok(more) => checks.extend(more),
         Err(error) => checks.push(Check::failed("pack", &error)),
     }
-    if flags.json {
+    if options.json {
         console::print_json(&json!({ "checks": checks }));
     } else {
         print(&checks);
@@ -123,7 +118,7 @@ fn program(name: &str, fix: &str) -> Check {
     Check::ok(name, version.as_deref().unwrap_or("not found")).unless(version.is_some(), Health::Warning, fix)
 }
 
-fn project_checks(mut project: Project) -> Result<Vec<Check>> {
+fn project_checks(project: &Project, options: &RunOptions) -> Result<Vec<Check>> {
     let place = project.source.path().map_or("built in".to_owned(), |path| path.display().to_string());
     let found = format!("{place}, {}", text::count(project.pack.recipes().count() as u64, "recipe"));
     let fix = "it gets no logins or host variables until you run `ocdock trust`";
@@ -132,8 +127,9 @@ fn project_checks(mut project: Project) -> Result<Vec<Check>> {
         checks.push(program("npm", "install npm, or give --release an exact version"));
     }
     if project.trusted {
-        project.source_profile()?;
-        checks.extend(project.vault()?.status().into_iter().map(login));
+        let mut variables = Variables::new(project, options)?;
+        variables.source_profile(project)?;
+        checks.extend(variables.vault(project, options)?.status().into_iter().map(login));
     }
     Ok(checks)
 }

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use crate::auth::Refresh;
 use crate::event::Shard;
 use crate::pack::forms::is_variable;
+use crate::session::RunOptions;
 
 const SUBJECT: &str = "What to test";
 const RUNNING: &str = "How to run";
@@ -102,52 +103,43 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub fn sets_variable(&self, name: &str) -> bool {
-        self.env.iter().any(|(given, _)| given == name)
-    }
-
-    /// The flags that decide what a job meets, as they would be typed. Variables keep only their names.
-    pub fn conditions(&self) -> Vec<String> {
-        let path =
-            |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone()).display().to_string();
-        let valued = [
-            ("--pack", self.pack.as_ref().map(path)),
-            ("--release", self.release.clone()),
-            ("--ref", self.git_ref.clone()),
-            ("--platform", self.platform.clone()),
-            ("--context", self.context.clone()),
-            ("--timeout", self.timeout.map(|limit| humantime::format_duration(limit).to_string())),
-            ("--logins", self.logins.clone()),
-            (
-                "--refresh",
-                self.refresh.and_then(|mode| Some(mode.to_possible_value()?.get_name().to_owned())),
-            ),
-        ];
-        let variables = self.env.iter().map(|(name, _)| ("-e", Some(name.clone())));
-        let valued =
-            valued.into_iter().chain(variables).filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
-        let switches =
-            [("--mock", self.mock), ("--no-build", self.no_build), ("--trust-ref", self.trust_ref)];
-        valued
-            .flatten()
-            .chain(switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_owned()))
-            .collect()
-    }
-
-    /// Those, with the variables' values and the flags that say how to run.
-    pub fn for_rerun(&self) -> Vec<String> {
-        let valued = [
-            self.jobs.map(|jobs| format!("--jobs={jobs}")),
-            self.retries.map(|retries| format!("--retries={retries}")),
-            self.log_limit.map(|limit| format!("--log-limit={}", limit.0)),
-            self.fail_fast.then(|| "--fail-fast".to_owned()),
-        ];
-        let variables = self.env.iter().map(|(name, value)| match value {
-            Some(value) => format!("--env={name}={value}"),
-            None => format!("--env={name}"),
-        });
-        let conditions = Self { env: Vec::new(), ..self.clone() }.conditions();
-        conditions.into_iter().chain(valued.into_iter().flatten()).chain(variables).collect()
+    /// `earlier`, with all that was typed in its place.
+    pub fn over(&self, earlier: RunOptions) -> RunOptions {
+        let typed = self.clone();
+        let (release, git_ref) = match (typed.release, typed.git_ref) {
+            (None, None) => (earlier.release, earlier.git_ref),
+            subject => subject,
+        };
+        RunOptions {
+            selection: earlier.selection,
+            args: earlier.args,
+            checkout: typed.checkout.or(earlier.checkout),
+            pack: typed.pack.map(|path| std::path::absolute(&path).unwrap_or(path)).or(earlier.pack),
+            release,
+            git_ref,
+            platform: typed.platform.or(earlier.platform),
+            mock: typed.mock || earlier.mock,
+            jobs: typed.jobs.or(earlier.jobs),
+            fail_fast: typed.fail_fast || earlier.fail_fast,
+            retries: typed.retries.or(earlier.retries),
+            repeat: typed.repeat.or(earlier.repeat),
+            timeout: typed.timeout.or(earlier.timeout),
+            shard: typed.shard.or(earlier.shard),
+            no_build: typed.no_build || (earlier.no_build && !typed.rebuild),
+            rebuild: typed.rebuild || (earlier.rebuild && !typed.no_build),
+            shell_on_failure: typed.shell_on_failure || earlier.shell_on_failure,
+            context: typed.context.or(earlier.context),
+            env: earlier.env.into_iter().chain(typed.env).collect(),
+            logins: typed.logins.or(earlier.logins),
+            refresh: typed.refresh.or(earlier.refresh),
+            trust_ref: typed.trust_ref || earlier.trust_ref,
+            out: typed.out.or(earlier.out),
+            json: typed.json || earlier.json,
+            verbose: typed.verbose || earlier.verbose,
+            strict: typed.strict || earlier.strict,
+            require: [earlier.require, typed.require].concat(),
+            log_limit: typed.log_limit.map(|size| size.0).or(earlier.log_limit),
+        }
     }
 }
 

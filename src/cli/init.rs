@@ -8,9 +8,9 @@ use clap::ValueEnum;
 
 use super::console;
 use super::flags::Flags;
-use super::project::OWN_PACK;
 use crate::error::UsageError;
 use crate::pack::{SchemaKind, schema};
+use crate::session::OWN_PACK;
 use crate::{exit, subject};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -6,17 +6,17 @@ use serde_json::json;
 
 use super::args::Cli;
 use super::console;
-use super::project::Project;
 use crate::exit;
 use crate::pack::{Catalog, Listed, Mode};
-use crate::plan::{self, Host, Request, Selection};
+use crate::plan::Selection;
 use crate::report::text;
+use crate::session::{Project, RunOptions, Session};
 
-pub fn list(project: &Project) -> Result<u8> {
-    let jobs = every_job(project);
+pub fn list(project: &Project, options: &RunOptions) -> Result<u8> {
+    let jobs = every_job(project, options);
     let recipes: Vec<_> = project.pack.recipes().collect();
     let jobs_of = |recipe: &str| jobs.iter().filter(|job| job.name == recipe).collect::<Vec<_>>();
-    if project.flags.json {
+    if options.json {
         let recipes = recipes.iter().map(|recipe| {
             let jobs: Vec<_> = jobs_of(&recipe.name).iter().map(|job| json!({ "id": job.id, "manual": job.is_manual() })).collect();
             json!({ "name": recipe.name, "description": recipe.description, "manual": recipe.manual, "jobs": jobs })
@@ -39,14 +39,12 @@ pub fn list(project: &Project) -> Result<u8> {
 
 /// Opening the project has already refused whatever is wrong with the pack as written, and
 /// planning adds what is wrong with this host's variables.
-pub fn check(project: &Project) -> Result<u8> {
-    let host = project.host();
-    // No version is looked up for this.
-    let release = host.release.clone().or_else(|| mode(project).release.then(|| "latest".to_owned()));
-    let request = Request { selection: Selection::Everything, ..Default::default() };
-    let jobs = plan::plan(&project.pack, &request, &Host { release, ..host })?.jobs.len();
+pub fn check(project: Project, options: RunOptions) -> Result<u8> {
+    let Session { project, options, plan, .. } =
+        Session::check(project, RunOptions { selection: Selection::Everything, ..options })?;
+    let jobs = plan.jobs.len();
     let recipes = project.pack.recipes().count();
-    if project.flags.json {
+    if options.json {
         console::print_json(&json!({ "recipes": recipes, "jobs": jobs }));
     }
     let commands = Cli::command();
@@ -64,12 +62,7 @@ pub fn check(project: &Project) -> Result<u8> {
 }
 
 /// Nothing is resolved, so a recipe that needs a variable is listed without it.
-pub fn every_job(project: &Project) -> Vec<Listed<'_>> {
-    Catalog::new(&project.pack, mode(project)).jobs
-}
-
-/// A folder that the pack does not recognise stands for its latest release.
-fn mode(project: &Project) -> Mode {
-    let release = project.flags.release.is_some() || !project.pack.recognises(&project.checkout);
-    Mode { release, mock: project.flags.mock }
+pub fn every_job<'a>(project: &'a Project, options: &RunOptions) -> Vec<Listed<'a>> {
+    let release = options.release.is_some() || !project.pack.recognises(&project.checkout);
+    Catalog::new(&project.pack, Mode { release, mock: options.mock }).jobs
 }

@@ -6,28 +6,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
+use super::args::LogsArgs;
 use super::console;
-use super::past::Past;
 use crate::error::UsageError;
 use crate::exit;
 use crate::log::{self, Lines};
 use crate::report::history::PastRun;
 use crate::report::text;
-
-#[derive(Debug, clap::Args)]
-pub struct LogsArgs {
-    /// A job's id, or a recipe and its values [default: the last run's failures, or else all its jobs]
-    pub job: Vec<String>,
-    /// Show this service's log instead of the job's
-    #[arg(long, value_name = "NAME")]
-    service: Option<String>,
-    /// An earlier run [default: this checkout's last run that has the job]
-    #[arg(long, value_name = "ID")]
-    run: Option<String>,
-    /// Keep printing until the job ends
-    #[arg(short, long)]
-    follow: bool,
-}
+use crate::session::Past;
 
 pub fn logs(past: &Past, args: &LogsArgs) -> Result<u8> {
     let (run, mut ids) = past.find(args.run.as_deref(), &args.job)?;

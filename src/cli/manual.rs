@@ -9,11 +9,10 @@ use clap_complete::env::Shells;
 use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate};
 
 use super::args::Cli;
-use super::flags::Flags;
-use super::list;
-use super::project::Project;
+use super::{console, list};
 use crate::exit;
 use crate::pack::RecipeSummary;
+use crate::session::{Project, RunOptions};
 
 const COMPLETION_VARIABLE: &str = "OCDOCK_COMPLETE";
 
@@ -55,7 +54,8 @@ fn typed() -> Vec<String> {
 fn project() -> Option<Project> {
     let value_of =
         |flag: &str| typed().windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1].clone().into());
-    Project::open(Flags { pack: value_of("--pack"), checkout: value_of("-C"), ..Default::default() }).ok()
+    let options = RunOptions { pack: value_of("--pack"), checkout: value_of("-C"), ..Default::default() };
+    Project::open(console::caller().ok()?, &options).ok()
 }
 
 /// Recipes; after one, the values of its matrix.
@@ -63,7 +63,7 @@ fn recipe_words() -> Vec<CompletionCandidate> {
     let Some(project) = project() else { return Vec::new() };
     let mut earlier = typed();
     earlier.pop();
-    let jobs = list::every_job(&project);
+    let jobs = list::every_job(&project, &RunOptions::default());
     let named: Vec<_> = jobs.iter().filter(|job| earlier.iter().any(|word| word == job.name)).collect();
     if named.is_empty() {
         let described = |recipe: RecipeSummary| {
@@ -76,5 +76,9 @@ fn recipe_words() -> Vec<CompletionCandidate> {
 }
 
 fn job_ids() -> Vec<CompletionCandidate> {
-    project().iter().flat_map(list::every_job).map(|job| CompletionCandidate::new(job.id)).collect()
+    let Some(project) = project() else { return Vec::new() };
+    list::every_job(&project, &RunOptions::default())
+        .into_iter()
+        .map(|job| CompletionCandidate::new(job.id))
+        .collect()
 }

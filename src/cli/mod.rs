@@ -3,7 +3,7 @@
 mod args;
 mod bisect;
 mod build;
-mod clean;
+mod command_line;
 mod console;
 mod doctor;
 mod flags;
@@ -13,47 +13,56 @@ mod list;
 mod logs;
 mod manual;
 mod narration;
-mod past;
 mod plan;
-mod project;
 mod report;
 mod repro;
 mod rerun;
-mod run;
-mod safeguards;
-mod session;
 mod shell;
 mod trust;
+mod unused_flags;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::engine::Unreachable;
-use crate::error::{JobError, UsageError};
-use crate::exit;
+use crate::error::{JobError, Unreachable, UsageError};
 use crate::plan::Selection;
-use crate::run::Signals;
+use crate::run::{Interrupted, Signals};
+use crate::session::{self, Past, Project, RunOptions};
+use crate::{exit, stderr};
 use args::{Cli, Command};
-use project::Project;
-use session::Interrupted;
+
+/// After a signal, how long the reader of stderr has to take the last lines.
+const READER_GRACE: Duration = Duration::from_secs(1);
 
 /// Runs the `ocdock` command with this process's arguments.
 pub fn main() -> ExitCode {
     manual::answer_completion_request();
-    let cli = Cli::from_arguments(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
-    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(perform(cli));
-        // A cancelled scan or upload is not worth waiting for.
-        runtime.shutdown_background();
-        outcome
+    let (cli, warnings) =
+        command_line::parse(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
+    warnings.iter().for_each(|warning| console::say(format!("warning: {warning}")));
+    let runtime = tokio::runtime::Runtime::new().expect("the system lets a process start threads");
+    let code = runtime.block_on(async {
+        let code = perform(cli).await.unwrap_or_else(explain);
+        finish_writing(code).await;
+        code
     });
-    ExitCode::from(outcome.unwrap_or_else(explain))
+    // A cancelled scan or upload is not worth waiting for.
+    runtime.shutdown_background();
+    ExitCode::from(code)
 }
 
 async fn perform(Cli { flags, command, recipe, args }: Cli) -> Result<u8> {
+    let options = flags.over(RunOptions { args, ..Default::default() });
+    let project = || Project::open(console::caller()?, &options);
+    let selecting = |words: &[String]| {
+        let project = project()?;
+        let options = RunOptions { selection: project.selection(words), ..options.clone() };
+        anyhow::Ok((project, options))
+    };
     let run = async |selection| {
-        run::run_and_remember(Project::open(flags.clone())?, selection, args.clone(), &mut Signals::listen()?)
+        session::run(console::caller()?, RunOptions { selection, ..options.clone() }, &mut Signals::listen()?)
             .await
     };
     let Some(command) = command else {
@@ -63,25 +72,30 @@ async fn perform(Cli { flags, command, recipe, args }: Cli) -> Result<u8> {
     match command {
         Command::All => run(Selection::All).await,
         Command::Run { jobs } => run(Selection::Patterns(jobs)).await,
-        Command::List => list::list(&Project::open(flags)?),
-        Command::Check => list::check(&Project::open(flags)?),
-        Command::Plan { selection } => plan::show(Project::open(flags)?, &selection, args),
-        Command::Build { selection } => build::build(Project::open(flags)?, &selection).await,
-        Command::Shell { job } => shell::shell(Project::open(flags)?, &job, args).await,
+        Command::List => list::list(&project()?, &options),
+        Command::Check => list::check(project()?, options),
+        Command::Plan { selection } => plan::show(selecting(&selection)?),
+        Command::Build { selection } => build::build(selecting(&selection)?).await,
+        Command::Shell { job } if job.is_empty() => {
+            shell::shell((project()?, RunOptions { selection: Selection::DefaultImage, ..options })).await
+        }
+        Command::Shell { job } => shell::shell(selecting(&job)?).await,
         Command::History { job } => history::history(&flags, job.as_deref()),
         Command::Report { folders } => report::report(&flags, &folders),
         Command::Init { language } => init::init(&flags, language),
         Command::Schema { kind } => init::print_schema(kind),
-        Command::Logs(which) => logs::logs(&past::Past::open(&flags)?, &which),
-        Command::Rerun => rerun::rerun(&flags, args).await,
-        Command::Repro { job_or_file } => repro::repro(flags, &job_or_file, args).await,
-        Command::Bisect(range) => bisect::bisect(Project::open(flags)?, &range, args).await,
-        Command::Doctor => doctor::doctor(flags).await,
+        Command::Logs(which) => logs::logs(&Past::open(&console::caller()?, &options)?, &which),
+        Command::Rerun => rerun::rerun(&flags, options).await,
+        Command::Repro { job_or_file } => repro::repro(options, &job_or_file).await,
+        Command::Bisect(range) => bisect::bisect(selecting(&range.job)?, &range).await,
+        Command::Doctor => doctor::doctor(&options).await,
         Command::Completions { shell } => manual::completions(&shell),
         Command::Man => manual::man_page(),
         Command::Trust { repro: Some(file) } => trust::trust_repro(&file),
-        Command::Trust { repro: None } => trust::trust(&Project::open(flags)?),
-        Command::Clean { all } => clean::clean(&flags, all).await,
+        Command::Trust { repro: None } => trust::trust(&project()?),
+        Command::Clean { all } => {
+            session::clean::clean(&console::caller()?, &options, all).await.map(|()| exit::OK)
+        }
     }
 }
 
@@ -100,5 +114,21 @@ fn explain(error: anyhow::Error) -> u8 {
         exit::NO_ENGINE
     } else {
         exit::FAILED
+    }
+}
+
+/// Waits for a slow reader of stderr, such as a pager, unless a signal says to stop.
+async fn finish_writing(code: u8) {
+    let patience_ends = async {
+        if ![exit::HUNG_UP, exit::INTERRUPTED, exit::TERMINATED].contains(&code)
+            && let Ok(mut signals) = Signals::listen()
+        {
+            signals.next().await;
+        }
+        tokio::time::sleep(READER_GRACE).await;
+    };
+    tokio::select! {
+        _ = tokio::task::spawn_blocking(stderr::flush) => {}
+        () = patience_ends => {}
     }
 }

@@ -17,7 +17,7 @@ pub async fn showing_events<T>(
             result = &mut work => break result,
         }
     };
-    std::iter::from_fn(|| events.try_next()).for_each(show);
+    events.pending().into_iter().for_each(show);
     result
 }
 

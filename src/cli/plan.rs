@@ -5,10 +5,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::console;
-use super::project::Project;
 use crate::auth::Vault;
 use crate::exit;
 use crate::plan::{Container, Job};
+use crate::session::{Project, RunOptions, Session};
 
 #[derive(Serialize)]
 struct JobView<'a> {
@@ -46,14 +46,12 @@ struct ContainerView<'a> {
     blocked: Option<String>,
 }
 
-pub fn show(mut project: Project, selection: &[String], args: Vec<String>) -> Result<u8> {
-    let plan = project.plan(project.selection(selection), args)?;
-    let vault = project.vault()?;
+pub fn show((project, options): (Project, RunOptions)) -> Result<u8> {
+    let Session { plan, vault, options, .. } = Session::new(project, options)?;
     let jobs: Vec<_> = plan.jobs.iter().map(|job| JobView::of(job, &vault)).collect();
-    if project.flags.json {
-        let flags = &project.flags;
+    if options.json {
         console::print_json(
-            &json!({ "format": 1, "mock": flags.mock, "release": flags.release, "jobs": jobs }),
+            &json!({ "format": 1, "mock": options.mock, "release": options.release, "jobs": jobs }),
         );
         return Ok(exit::OK);
     }

@@ -6,17 +6,18 @@ use anyhow::{Result, bail};
 
 use super::console;
 use super::narration::{narrate, showing_events};
-use super::project::Project;
-use super::session::{Results, Session, end_quietly, unless_interrupted};
 use crate::error::UsageError;
 use crate::event::Event;
-use crate::plan::{Action, Job, Plan, Selection};
-use crate::run::{self, Signals, Terminal};
+use crate::plan::{Action, Job, Plan};
+use crate::run::Signals;
+use crate::session::{self, Project, Results, RunOptions, Session, Started};
+use crate::worker::SharedTerminal;
 
-pub async fn shell(mut project: Project, job: &[String], command: Vec<String>) -> Result<u8> {
-    let selection = if job.is_empty() { Selection::DefaultImage } else { project.selection(job) };
-    let plan = project.plan(selection, Vec::new())?;
-    let mut job = only_job(&plan)?.clone();
+pub async fn shell((project, options): (Project, RunOptions)) -> Result<u8> {
+    let session = Session::new(project, options)?;
+    // Here what follows `--` is the command, and not for the job's script.
+    let command = session.options.args.clone();
+    let mut job = Job { args: Vec::new(), ..only_job(&session.plan)?.clone() };
     if job.main.action == Action::ImageDefault {
         job.main.action = Action::Script("echo 'this shell was opened without a job'".into());
     }
@@ -27,14 +28,13 @@ pub async fn shell(mut project: Project, job: &[String], command: Vec<String>) -
         );
     }
     let signals = &mut Signals::listen()?;
-    let Session { workshop, mut events, .. } =
-        unless_interrupted(signals, Session::open(&project, &plan, Results::Discarded)).await?;
-    if project.flags.mock {
+    let Started { worker, mut events, .. } = signals.interrupt(session.start(Results::Discarded)).await?;
+    if session.options.mock {
         console::say(crate::report::text::MOCK);
     }
-    let terminal = Terminal::default();
+    let terminal = SharedTerminal::default();
     let in_use = terminal.in_use();
-    let opened = unless_interrupted(signals, run::open_shell(&workshop, job, command, &terminal));
+    let opened = signals.interrupt(worker.shell(job, command, &terminal));
     let status = showing_events(&mut events, opened, |event| {
         let routine = matches!(&event, Event::ImageReady(image) if !image.stale);
         if !*in_use.borrow() && !routine {
@@ -42,7 +42,7 @@ pub async fn shell(mut project: Project, job: &[String], command: Vec<String>) -
         }
     });
     let status = status.await;
-    end_quietly(&workshop, status.is_err(), signals).await?;
+    signals.interrupt(session::tidy_up(&worker, status.is_err())).await?;
     Ok(u8::try_from(status?).unwrap_or(u8::MAX))
 }
 

@@ -4,12 +4,11 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::project::{PackSource, Project, host_env};
-use super::{console, repro};
+use super::console;
 use crate::pack::{Pack, PackFiles};
 use crate::plan::{self, Host};
 use crate::report::text;
-use crate::state::State;
+use crate::session::{Caller, PackSource, Project, repro};
 use crate::{auth, exit};
 
 pub fn trust(project: &Project) -> Result<u8> {
@@ -18,18 +17,18 @@ pub fn trust(project: &Project) -> Result<u8> {
         return Ok(exit::OK);
     };
     let content = project.pack.content()?;
-    auth::trust::record(&project.state, folder, &content)?;
+    auth::trust::record(&project.caller.state, folder, &content)?;
     let files = text::count(content.len() as u64, "file");
     console::say(format!(
         "Trusted {} ({files}) with your logins and variables, until it changes",
         folder.display()
     ));
-    list_reach(&project.pack);
+    list_reach(&project.caller, &project.pack);
     Ok(exit::OK)
 }
 
-fn list_reach(pack: &Pack) {
-    let host = Host { env: host_env(), ..Host::default() };
+fn list_reach(caller: &Caller, pack: &Pack) {
+    let host = Host { env: caller.env.clone(), ..Host::default() };
     if let Some(profile) = plan::profile_path(pack, &host) {
         console::say(format!("  the profile {profile} runs on this machine"));
     }
@@ -45,10 +44,10 @@ fn list_reach(pack: &Pack) {
 }
 
 pub fn trust_repro(path: &Path) -> Result<u8> {
-    let opened = repro::file::open(path)?;
+    let (caller, opened) = (console::caller()?, repro::file::open(path)?);
     let pack = Pack::load(PackFiles::in_memory(opened.pack))?;
-    auth::trust::record(&State::of_user()?, &path.canonicalize()?, &[opened.whole])?;
+    auth::trust::record(&caller.state, &path.canonicalize()?, &[opened.whole])?;
     console::say(format!("Trusted {} with your logins and variables, until it changes", path.display()));
-    list_reach(&pack);
+    list_reach(&caller, &pack);
     Ok(exit::OK)
 }

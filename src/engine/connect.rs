@@ -9,7 +9,9 @@ use bollard::errors::Error as ApiError;
 use bollard::models::{SystemInfo, SystemVersion};
 use bollard::{API_DEFAULT_VERSION, Docker};
 
-use super::{Connection, Endpoint, Engine, Identity, Unreachable, cause_of, hijack, ssh};
+use super::{Connection, Endpoint, Engine, Identity, cause_of, hijack, ssh};
+use crate::clock;
+use crate::error::Unreachable;
 
 type ApiVersion = (usize, usize);
 
@@ -41,14 +43,15 @@ pub struct Facts {
 
 impl Engine {
     pub async fn connect(endpoint: Endpoint, identity: Identity) -> Result<Self> {
-        let greeting = tokio::time::timeout(GREETING_PATIENCE, greet(&endpoint)).await;
+        let greeting = clock::timeout(GREETING_PATIENCE, greet(&endpoint)).await;
         let (docker, facts) =
-            greeting.unwrap_or_else(|_| Err(unreachable(&endpoint, "it does not answer")))?;
+            greeting.unwrap_or_else(|| Err(unreachable(&endpoint, "it does not answer")))?;
         Ok(Self(Arc::new(Connection {
             docker,
             endpoint,
             facts,
             identity,
+            health: Default::default(),
             chores: Default::default(),
             failed_removals: Default::default(),
             names_given: Default::default(),
@@ -60,7 +63,7 @@ async fn greet(endpoint: &Endpoint) -> Result<(Docker, Facts), Unreachable> {
     let failed = |error: ApiError| unreachable(endpoint, &cause_of(error));
     let docker = open(endpoint).map_err(failed)?;
     let version = docker.version().await.map_err(failed)?;
-    let api = negotiate(&version).map_err(Unreachable)?;
+    let api = negotiate(&version)?;
     let docker = pin_version(docker, spelled(api), str::to_owned);
     let info = docker.info().await.map_err(failed)?;
     Ok((docker, facts(endpoint, api, version, info)))
@@ -85,12 +88,13 @@ fn open(endpoint: &Endpoint) -> Result<Docker, ApiError> {
     }
 }
 
-fn negotiate(version: &SystemVersion) -> Result<ApiVersion, String> {
+fn negotiate(version: &SystemVersion) -> Result<ApiVersion, Unreachable> {
     let parse = |text: &Option<String>| {
         let (major, minor) = text.as_deref()?.split_once('.')?;
         Some((major.parse().ok()?, minor.parse().ok()?))
     };
-    let newest: ApiVersion = parse(&version.api_version).ok_or("the engine names no API version")?;
+    let newest: ApiVersion =
+        parse(&version.api_version).ok_or_else(|| Unreachable::new("the engine names no API version"))?;
     let oldest = parse(&version.min_api_version).unwrap_or((1, 0));
     let agreed = newest.min(NEWEST_API);
     if agreed >= oldest.max(OLDEST_API) {
@@ -98,9 +102,8 @@ fn negotiate(version: &SystemVersion) -> Result<ApiVersion, String> {
     }
     let [from, to, our_from, our_to] = [oldest, newest, OLDEST_API, NEWEST_API].map(spelled);
     let older = if newest < OLDEST_API { "the engine" } else { "ocdock" };
-    Err(format!(
-        "the engine speaks API {from} to {to}, and ocdock {our_from} to {our_to}\nhint: update {older}"
-    ))
+    let message = format!("the engine speaks API {from} to {to}, and ocdock {our_from} to {our_to}");
+    Err(Unreachable::new(message).hint(format!("update {older}")))
 }
 
 fn spelled((major, minor): ApiVersion) -> String {
@@ -163,5 +166,5 @@ fn unreachable(endpoint: &Endpoint, cause: &str) -> Unreachable {
     } else {
         "start Docker, or name another engine with DOCKER_HOST or --context"
     };
-    Unreachable(format!("cannot reach the engine at {}: {cause}\nhint: {hint}", endpoint.host))
+    Unreachable::new(format!("cannot reach the engine at {}: {cause}", endpoint.host)).hint(hint)
 }

@@ -7,6 +7,7 @@ mod container;
 mod endpoint;
 mod exec;
 mod file_sync;
+mod health;
 mod hijack;
 mod images;
 mod leftovers;
@@ -18,7 +19,6 @@ mod transfer;
 mod volumes;
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -26,8 +26,7 @@ use std::time::Duration;
 use anyhow::Result;
 use bollard::Docker;
 use bollard::errors::Error as ApiError;
-use bollard::query_parameters::EventsOptions;
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{Stream, TryStreamExt};
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken as PendingRemoval;
 
@@ -72,26 +71,12 @@ struct Connection {
     endpoint: Endpoint,
     facts: Facts,
     identity: Identity,
+    health: health::Health,
     /// Creations and removals, which must finish even if whoever asked is cancelled.
     chores: TaskTracker,
     failed_removals: Mutex<Vec<String>>,
     names_given: AtomicUsize,
 }
-
-/// The engine cannot be reached, or was lost: exit 3.
-#[derive(Debug)]
-pub struct Unreachable(pub String);
-
-impl fmt::Display for Unreachable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Unreachable {}
-
-/// A busy engine answers a ping within this; one that does not is taken for lost.
-const PING_PATIENCE: Duration = Duration::from_secs(60);
 
 impl Engine {
     pub fn facts(&self) -> &Facts {
@@ -104,36 +89,6 @@ impl Engine {
 
     pub fn endpoint(&self) -> &Endpoint {
         &self.0.endpoint
-    }
-
-    pub async fn answers(&self) -> bool {
-        matches!(tokio::time::timeout(PING_PATIENCE, self.docker().ping()).await, Ok(Ok(_)))
-    }
-
-    /// Returns once the engine has stopped answering, or has been restarted.
-    pub async fn lost(&self) {
-        let is_silent = async {
-            while self.answers().await {
-                tokio::time::sleep(Duration::from_secs(3)).await;
-            }
-        };
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        tokio::select! {
-            () = is_silent => {}
-            () = self.hung_up() => {}
-        }
-    }
-
-    /// Where systemd holds the socket, a ping waits out a restart; only an open stream notices it.
-    async fn hung_up(&self) {
-        let filters = Some([("type".to_owned(), vec!["daemon".to_owned()])].into());
-        let mut events =
-            self.patient_docker().events(Some(EventsOptions { filters, ..Default::default() })).boxed();
-        while let Some(event) = events.next().await {
-            if event.is_err_and(|refusal| status_of(&refusal).is_some()) {
-                std::future::pending::<()>().await;
-            }
-        }
     }
 
     /// Waits until every container and network is dropped and removed, and says what could not be.

@@ -1,5 +1,6 @@
 //! Replaces secrets in output, however they are spelled and wherever a write cuts them.
 
+mod secrets;
 mod spelling;
 #[cfg(test)]
 mod tests;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use secrecy::{ExposeSecret, SecretString};
 
+pub use self::secrets::Secrets;
 use self::spelling::{HARMLESS_START, Sighting, Spelling};
 
 const MASK: &[u8] = b"***";

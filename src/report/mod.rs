@@ -1,5 +1,6 @@
 //! Turns a run's events into the terminal view and the files of its folder.
 
+mod background;
 mod github;
 pub mod history;
 mod journal;
@@ -29,6 +30,7 @@ use anyhow::{Context, Result};
 
 use crate::event::{Event, Record};
 use crate::state::State;
+pub use background::ReporterThread;
 use github::GitHub;
 use journal::Journal;
 use model::Run;

@@ -8,6 +8,7 @@ pub struct Demands {
     /// What the job holds while it runs, and how many jobs may hold that at once.
     pub claims: Vec<(String, usize)>,
     pub memory: u64,
+    pub millicores: u64,
     /// How long it took before; the longest start first.
     pub expected_millis: u64,
 }
@@ -15,6 +16,7 @@ pub struct Demands {
 pub struct Queue {
     slots: usize,
     memory: u64,
+    millicores: u64,
     waiting: BTreeSet<(std::cmp::Reverse<u64>, usize)>,
     demands: HashMap<usize, Demands>,
     running: BTreeSet<usize>,
@@ -24,7 +26,11 @@ pub struct Queue {
 impl Queue {
     pub fn new(slots: usize, memory: u64) -> Self {
         let (waiting, demands, running, passed) = Default::default();
-        Self { slots, memory, waiting, demands, running, passed }
+        Self { slots, memory, millicores: u64::MAX, waiting, demands, running, passed }
+    }
+
+    pub fn with_millicores(self, millicores: u64) -> Self {
+        Self { millicores, ..self }
     }
 
     /// Adds a job whose images and stage are ready.
@@ -64,10 +70,14 @@ impl Queue {
         let holders =
             |name: &str| running().filter(|other| other.claims.iter().any(|(held, _)| held == name)).count();
         // A job too big for the engine still gets its turn, alone.
-        let fits = self.running.is_empty()
-            || demands.memory == 0
-            || running().map(|other| other.memory).sum::<u64>() + demands.memory <= self.memory;
-        fits && demands.needs.iter().all(|job| self.passed.contains(job))
+        let fits = |amount: fn(&Demands) -> u64, available: u64| {
+            self.running.is_empty()
+                || amount(demands) == 0
+                || running().chain([demands]).map(amount).sum::<u64>() <= available
+        };
+        fits(|job| job.memory, self.memory)
+            && fits(|job| job.millicores, self.millicores)
+            && demands.needs.iter().all(|job| self.passed.contains(job))
             && demands.claims.iter().all(|(name, most)| holders(name) < *most)
     }
 }
@@ -101,6 +111,7 @@ mod tests {
                     claims: if locks { vec![("lock".to_owned(), 1)] } else { vec![] },
                     memory,
                     expected_millis,
+                    ..Default::default()
                 })
                 .collect();
             let mut queue = Queue::new(slots, 10);

@@ -1,32 +1,59 @@
 //! The signals that cancel a run.
 
+use std::fmt;
+
 use anyhow::Result;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::event::CancelCause;
 
-pub struct Signals {
-    /// Absent under `nohup`.
-    hangup: Option<Signal>,
-    interrupt: Signal,
-    terminate: Signal,
+pub struct Signals(BoxStream<'static, CancelCause>);
+
+/// A signal came while there were no results to write.
+#[derive(Debug)]
+pub struct Interrupted(pub CancelCause);
+
+impl fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.describe())
+    }
 }
+
+impl std::error::Error for Interrupted {}
 
 impl Signals {
     /// From here on these signals no longer end the process, so someone must wait for them.
     pub fn listen() -> Result<Self> {
-        Ok(Self {
-            hangup: (!is_hangup_ignored()).then(|| signal(SignalKind::hangup())).transpose()?,
-            interrupt: signal(SignalKind::interrupt())?,
-            terminate: signal(SignalKind::terminate())?,
-        })
+        let mut kinds = vec![
+            (SignalKind::interrupt(), CancelCause::Interrupt),
+            (SignalKind::terminate(), CancelCause::Terminate),
+        ];
+        // Under `nohup` it stays ignored.
+        kinds.extend((!is_hangup_ignored()).then_some((SignalKind::hangup(), CancelCause::Hangup)));
+        let mut streams = Vec::new();
+        for (kind, cause) in kinds {
+            let mut signal = signal(kind)?;
+            streams.push(stream::poll_fn(move |context| signal.poll_recv(context)).map(move |()| cause));
+        }
+        Ok(Self::from_stream(stream::select_all(streams).boxed()))
+    }
+
+    pub fn from_stream(causes: BoxStream<'static, CancelCause>) -> Self {
+        Self(causes.chain(stream::pending()).boxed())
     }
 
     pub async fn next(&mut self) -> CancelCause {
+        self.0.next().await.expect("the stream has no end")
+    }
+
+    /// The result of `work`, or [`Interrupted`] if a signal comes first.
+    pub async fn interrupt<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::select! {
-            Some(()) = async { self.hangup.as_mut()?.recv().await } => CancelCause::Hangup,
-            _ = self.interrupt.recv() => CancelCause::Interrupt,
-            _ = self.terminate.recv() => CancelCause::Terminate,
+            biased;
+            cause = self.next() => Err(Interrupted(cause).into()),
+            result = work => result,
         }
     }
 }

@@ -6,7 +6,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::mpsc;
 use std::thread;
 
-use crate::harness::Project;
+use crate::harness::{Project, wait_until};
 use crate::remote::Remote;
 
 #[test]
@@ -30,12 +30,15 @@ fn a_stopped_engine_is_exit_3_and_its_restart_is_swept() {
     assert_eq!(remote.docker("ps -aq") + &remote.docker("network ls -q --filter label=ocdock.run"), "");
 }
 
-/// Relays each connection to `engine`, and hands over those on which events are asked for.
+/// Relays each connection to `engine`, and hands over those on which events are asked for. Like systemd,
+/// it lets a client wait while the engine is down.
 fn relay(listener: UnixListener, engine: String) -> mpsc::Receiver<UnixStream> {
     let (event_streams, received) = mpsc::channel();
     thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
-            let mut server = UnixStream::connect(engine.trim_start_matches("unix://")).unwrap();
+            let socket = engine.trim_start_matches("unix://");
+            wait_until("the engine is back", || UnixStream::connect(socket).is_ok());
+            let mut server = UnixStream::connect(socket).unwrap();
             let (mut answers, mut back) = (server.try_clone().unwrap(), client.try_clone().unwrap());
             thread::spawn(move || (io::copy(&mut answers, &mut back), back.shutdown(Shutdown::Write)));
             let event_streams = event_streams.clone();
@@ -57,15 +60,32 @@ fn relay(listener: UnixListener, engine: String) -> mpsc::Receiver<UnixStream> {
 /// As under systemd, which holds the socket: no request fails, and only open streams end.
 #[test]
 fn a_restart_that_no_ping_notices_is_exit_3_too() {
-    let (remote, project) = (Remote::start(), Project::new());
+    let (mut remote, project) = (Remote::start(), Project::new());
     let socket = project.scratch("relay.sock");
-    let event_streams = relay(UnixListener::bind(&socket).unwrap(), remote.socket.clone());
+    let _event_streams = relay(UnixListener::bind(&socket).unwrap(), remote.socket.clone());
     let mut command = project.recipe("long", "run: sleep 1000").command("long");
     let run = project.start(command.env("DOCKER_HOST", format!("unix://{}", socket.display())));
     run.wait_until("the job runs", |_| !remote.docker("ps -q").is_empty());
-    let events = event_streams.recv_timeout(std::time::Duration::from_secs(180)).unwrap();
-    events.shutdown(Shutdown::Both).unwrap();
+    remote.tell("stop");
+    remote.tell("start");
     assert_eq!(run.exits(3).job("long")["reason"], "the engine was lost");
+}
+
+/// As behind a proxy that closes idle connections.
+#[test]
+fn a_closed_event_stream_alone_is_not_a_lost_engine() {
+    let (remote, project) = (Remote::start(), Project::new());
+    let socket = project.scratch("relay.sock");
+    let event_streams = relay(UnixListener::bind(&socket).unwrap(), remote.socket.clone());
+    let mut command = project.recipe("r", "run: until [ -e /tmp/go ]; do sleep 0.1; done").command("r");
+    let run = project.start(command.env("DOCKER_HOST", format!("unix://{}", socket.display())));
+    run.wait_until("the job runs", |_| !remote.docker("ps -q").is_empty());
+    for _ in 0..2 {
+        let events = event_streams.recv_timeout(std::time::Duration::from_secs(180)).unwrap();
+        events.shutdown(Shutdown::Both).unwrap();
+    }
+    remote.docker(&format!("exec -d {} touch /tmp/go", remote.docker("ps -q").trim()));
+    run.exits(0);
 }
 
 #[test]

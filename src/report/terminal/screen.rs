@@ -1,11 +1,13 @@
 //! Writes to stderr, and keeps the live rows below what has been printed.
 
 use std::fmt::Write as _;
-use std::io::{self, IsTerminal, Write as _};
+use std::io::{self, IsTerminal};
 use std::{env, mem};
 
 use crossterm::cursor::MoveUp;
 use crossterm::terminal::{Clear, ClearType};
+
+use crate::stderr;
 
 pub struct Screen {
     is_terminal: bool,
@@ -39,7 +41,7 @@ impl Screen {
 
     /// Replaces the live rows with those that `rows` makes for the height it is given.
     pub fn draw(&mut self, rows: impl FnOnce(usize) -> Vec<String>) {
-        if !self.is_terminal || self.is_paused() {
+        if !self.is_terminal || self.is_paused() || stderr::is_backed_up() {
             return;
         }
         let (height, width) = console::Term::stderr().size();
@@ -67,8 +69,7 @@ impl Screen {
         for line in lines {
             let _ = writeln!(text, "{line}");
         }
-        // With stderr closed, the run still has its files to write.
-        let _ = io::stderr().write_all(text.as_bytes());
+        stderr::write(&text);
     }
 }
 

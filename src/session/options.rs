@@ -1,0 +1,82 @@
+//! The flags as resolved.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::auth::Refresh;
+use crate::event::Shard;
+use crate::plan::Selection;
+
+/// All that the user asked of one run. It is never changed: another run gets a copy with its differences.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunOptions {
+    pub selection: Selection,
+    /// What followed `--`.
+    pub args: Vec<String>,
+
+    pub checkout: Option<PathBuf>,
+    /// An absolute path.
+    pub pack: Option<PathBuf>,
+    pub release: Option<String>,
+    pub git_ref: Option<String>,
+    pub platform: Option<String>,
+    pub mock: bool,
+
+    pub jobs: Option<NonZeroUsize>,
+    pub fail_fast: bool,
+    pub retries: Option<u32>,
+    pub repeat: Option<NonZeroU32>,
+    pub timeout: Option<Duration>,
+    pub shard: Option<Shard>,
+    pub no_build: bool,
+    pub rebuild: bool,
+    pub shell_on_failure: bool,
+    pub context: Option<String>,
+
+    /// A variable without a value takes the host's.
+    pub env: IndexMap<String, Option<String>>,
+    pub logins: Option<String>,
+    pub refresh: Option<Refresh>,
+    pub trust_ref: bool,
+
+    pub out: Option<PathBuf>,
+    pub json: bool,
+    pub verbose: bool,
+    pub strict: bool,
+    pub require: Vec<String>,
+    pub log_limit: Option<u64>,
+}
+
+impl RunOptions {
+    /// The options that decide what a job meets, as flags for a report to suggest. Variables keep only their names.
+    pub fn conditions(&self) -> Vec<String> {
+        let valued = [
+            ("--pack", self.pack.as_ref().map(|path| path.display().to_string())),
+            ("--release", self.release.clone()),
+            ("--ref", self.git_ref.clone()),
+            ("--platform", self.platform.clone()),
+            ("--context", self.context.clone()),
+            ("--timeout", self.timeout.map(|limit| humantime::format_duration(limit).to_string())),
+            ("--logins", self.logins.clone()),
+            (
+                "--refresh",
+                self.refresh.and_then(|mode| Some(mode.to_possible_value()?.get_name().to_owned())),
+            ),
+        ];
+        let variables = self.env.keys().map(|name| ("-e", Some(name.clone())));
+        let valued =
+            valued.into_iter().chain(variables).filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
+        let switches =
+            [("--mock", self.mock), ("--no-build", self.no_build), ("--trust-ref", self.trust_ref)];
+        valued
+            .flatten()
+            .chain(switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_owned()))
+            .collect()
+    }
+}

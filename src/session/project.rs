@@ -1,0 +1,138 @@
+//! Which checkout, which pack, whether it is trusted, and what is under test.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::{Caller, RunOptions, Variables};
+use crate::auth;
+use crate::error::UsageError;
+use crate::pack::{Pack, PackFiles};
+use crate::plan::{self, Host, Selection};
+use crate::subject::{self, Change, git, npm};
+
+/// Where a checkout keeps a pack of its own.
+pub const OWN_PACK: &str = ".ocdock";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum PackSource {
+    BuiltIn,
+    /// Named by `--pack`.
+    Chosen(PathBuf),
+    /// Found in the checkout, so it is untrusted until the user says otherwise.
+    Found(PathBuf),
+    /// From this repro file, which can run any command, so it is untrusted too.
+    Repro(PathBuf),
+}
+
+impl PackSource {
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::BuiltIn => None,
+            Self::Chosen(path) | Self::Found(path) | Self::Repro(path) => Some(path),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Project {
+    pub caller: Caller,
+    pub checkout: PathBuf,
+    pub pack: Pack,
+    pub source: PackSource,
+    pub trusted: bool,
+    /// A repro's uncommitted changes, to lay over the commit under test.
+    pub changes: Vec<Change>,
+}
+
+impl Project {
+    pub fn open(caller: Caller, options: &RunOptions) -> Result<Self> {
+        let checkout = subject::find_checkout(options.checkout.as_deref())?;
+        let source = match (&options.pack, checkout.join(OWN_PACK)) {
+            (Some(folder), _) => PackSource::Chosen(folder.canonicalize().unwrap_or_else(|_| folder.clone())),
+            (None, own) if own.is_symlink() => {
+                bail!(
+                    UsageError::new(format!("{} is a link", own.display()))
+                        .hint("name the pack with --pack if you mean to use it")
+                )
+            }
+            (None, own) if own.exists() => PackSource::Found(own),
+            (None, _) => PackSource::BuiltIn,
+        };
+        let pack = Pack::load(source.path().map_or_else(|| Ok(PackFiles::built_in()), PackFiles::read)?)?;
+        let trusted = match &source {
+            PackSource::Found(folder) => auth::trust::is_trusted(&caller.state, folder, &pack.content()?),
+            _ => true,
+        };
+        Ok(Self { caller, checkout, pack, source, trusted, changes: Vec::new() })
+    }
+
+    pub fn say(&self, message: impl AsRef<str>) {
+        (self.caller.say)(message.as_ref());
+    }
+
+    /// `all`, a recipe and its values, or ids and globs: whichever the words are.
+    pub fn selection(&self, words: &[String]) -> Selection {
+        let is_recipe = |word: &str| self.pack.recipes().any(|recipe| recipe.name == word);
+        let is_pattern = |word: &String| is_recipe(word) || word.contains([':', '*', '?', '[']);
+        match words {
+            [] => Selection::All,
+            [word] if word == "all" => Selection::All,
+            [word, rest @ ..] if word == "run" && !rest.is_empty() => Selection::Patterns(rest.to_vec()),
+            [name, values @ ..] if is_recipe(name) && !values.iter().any(is_pattern) => {
+                Selection::Recipe { name: name.clone(), values: values.to_vec() }
+            }
+            _ => Selection::Patterns(words.to_vec()),
+        }
+    }
+
+    pub fn package(&self) -> Result<&str> {
+        let refusal = || {
+            UsageError::new(format!("{} has no releases", self.source.path().unwrap_or(&self.checkout).display()))
+                .hint("set `package` in its pack.yaml to an npm package; for the built-in pack, name another folder with -C")
+        };
+        Ok(self.pack.manifest.package.as_deref().ok_or_else(refusal)?)
+    }
+
+    /// Turns a moving name, such as a branch or `latest`, into a commit or a version.
+    pub(super) fn pin_subject(&self, options: RunOptions) -> Result<RunOptions> {
+        let options = self.pin_ref(options)?;
+        let Some(wanted) = self.wanted_release(&options)? else { return Ok(options) };
+        let version = npm::resolve(self.package()?, &wanted).or_else(|error| {
+            // A mistyped recipe is the likelier mistake, so it is named first.
+            let variables = Variables::new(self, &options)?;
+            let host = Host { release: Some("0.0.0".to_owned()), ..variables.host(&options) };
+            plan::plan(&self.pack, &super::request(&options, &variables), &host)?;
+            Err(error)
+        })?;
+        if options.release.is_none() {
+            self.say(format!("{}, so its latest release is tested: {version}", self.mismatch()));
+        }
+        Ok(RunOptions { release: Some(version), ..options })
+    }
+
+    pub(super) fn pin_ref(&self, options: RunOptions) -> Result<RunOptions> {
+        let commit = options.git_ref.as_ref().map(|name| git::resolve_ref(&self.checkout, name));
+        Ok(RunOptions { git_ref: commit.transpose()?, ..options })
+    }
+
+    /// A folder that the pack does not recognise stands for its latest release.
+    pub(super) fn wanted_release(&self, options: &RunOptions) -> Result<Option<String>> {
+        if options.release.is_some() {
+            return self.package().map(|_| options.release.clone());
+        }
+        if self.pack.recognises(&self.checkout) {
+            return Ok(None);
+        }
+        if self.pack.manifest.package.is_none() || options.git_ref.is_some() {
+            let hint = "name the checkout with -C, or write a pack for this one with `ocdock init`";
+            bail!(UsageError::new(self.mismatch()).hint(hint));
+        }
+        Ok(Some("latest".to_owned()))
+    }
+
+    fn mismatch(&self) -> String {
+        let project = self.pack.manifest.name.as_deref().unwrap_or("this pack's project");
+        format!("{} is not a checkout of {project}", self.checkout.display())
+    }
+}

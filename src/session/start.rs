@@ -1,0 +1,141 @@
+//! Connects to the engine, and starts the worker for a session's plan.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::{Caller, RunOptions, Session};
+use crate::digest::Digest;
+use crate::engine::{Endpoint, Engine, Identity};
+use crate::error::{Unreachable, UsageError};
+use crate::event::{self, Receiver, Subject};
+use crate::image::{Images, Policy, Sources};
+use crate::log;
+use crate::worker::docker::DockerWorker;
+use crate::worker::{RunContext, SharedTerminal, Worker};
+
+pub struct Started {
+    pub worker: Arc<DockerWorker>,
+    pub events: Receiver,
+    pub subject: Subject,
+}
+
+/// Where a session's logs go.
+pub enum Results {
+    /// `--out`, or a new folder among the runs.
+    Kept,
+    /// A folder that goes with the worker.
+    Discarded,
+}
+
+pub async fn connect(caller: &Caller, options: &RunOptions, run: &str) -> Result<Engine> {
+    let endpoint = Endpoint::find(options.context.as_deref(), &caller.env)?;
+    let platform = options.platform.clone().unwrap_or_default();
+    let connected =
+        Engine::connect(endpoint, Identity { run: run.to_owned(), owner: caller.state.owner(), platform });
+    // A dead run's copies of logins can be removed without an engine.
+    connected.await.inspect_err(|_| _ = caller.state.sweep())
+}
+
+/// Ends a command that makes no report. Its failure may have been the engine's loss.
+pub async fn tidy_up(worker: &DockerWorker, failed: bool) -> Result<()> {
+    if failed && !worker.engine().check().await {
+        return Err(Unreachable::new("the engine was lost").into());
+    }
+    worker.tidy_up().await;
+    Ok(())
+}
+
+impl Session {
+    pub async fn start(&self, results: Results) -> Result<Started> {
+        let Self { project, options, .. } = self;
+        let state = &project.caller.state;
+        let live = Arc::new(state.begin_run()?);
+        // Git's and the engine's answers take about as long, so they are all asked for at once.
+        let snapshot = self.snapshot(&live);
+        let subject = tokio::spawn(self.subject(&snapshot)?);
+        let engine = connect(&project.caller, options, &live.id).await?;
+        let subject = subject.await??;
+
+        let (sender, events) = event::channel();
+        let folder = match results {
+            Results::Kept => self.results_folder(&live.id)?,
+            Results::Discarded => live.folder().join("results"),
+        };
+        let is_ref = options.git_ref.is_some();
+        let changes = if subject.dirty { "+changes" } else { "" };
+        let sources = Sources {
+            // A stranger's commit is let in by `--mock`, and must not come back without it.
+            build_realm: self.trust_domain(&[is_ref, is_ref && options.mock]),
+            images: self.plan.images.clone(),
+            pack: project.pack.files.clone(),
+            pack_id: project.source.path().map(|path| path.display().to_string()).unwrap_or_default(),
+            snapshot: snapshot.clone(),
+            commit: subject.commit.as_ref().map(|commit| format!("{commit}{changes}")),
+            release: subject.release.clone(),
+            policy: self.build_policy(),
+            build_network: self
+                .variables
+                .on_host
+                .get("OCDOCK_BUILD_NETWORK")
+                .filter(|name| !name.is_empty())
+                .cloned(),
+            folder: folder.clone(),
+            live: live.clone(),
+        };
+        let images = Images::new(engine.clone(), state.clone(), sender.clone(), sources);
+        let context = RunContext {
+            state: state.clone(),
+            live,
+            events: sender,
+            vault: self.vault.clone(),
+            secrets: project.caller.secrets.clone(),
+            pack: project.pack.files.clone(),
+            folder,
+            scope: self.scope().finish(),
+            trust_domain: self.trust_domain(&[is_ref, options.mock, project.trusted]),
+            mock: options.mock,
+            verbose: options.verbose,
+            log_limit: options.log_limit.unwrap_or(log::DEFAULT_LIMIT),
+            terminal: options.shell_on_failure.then(SharedTerminal::default),
+        };
+        let worker = Arc::new(DockerWorker::start(context, engine, images, snapshot).await?);
+        Ok(Started { worker, events, subject })
+    }
+
+    pub(super) fn build_policy(&self) -> Policy {
+        let variable = self.variables.flag(&self.project.pack.manifest.flags.no_build);
+        let is_on =
+            variable.is_some_and(|value| !["0", "false", "no"].contains(&value.to_lowercase().as_str()));
+        match self.options.rebuild {
+            true => Policy::AlwaysBuild,
+            false if self.options.no_build || is_on => Policy::NeverBuild,
+            false => Policy::BuildIfChanged,
+        }
+    }
+
+    fn scope(&self) -> Digest {
+        let mut scope = Digest::new("scope 1");
+        scope
+            .add(self.project.caller.state.owner())
+            .add(self.project.checkout.as_os_str().as_encoded_bytes());
+        scope
+    }
+
+    fn trust_domain(&self, terms: &[bool]) -> String {
+        self.scope().add(Vec::from_iter(terms.iter().map(|&term| u8::from(term)))).finish()
+    }
+
+    fn results_folder(&self, run: &str) -> Result<PathBuf> {
+        let Some(out) = &self.options.out else {
+            return self.project.caller.state.folder(&format!("runs/{run}"));
+        };
+        let made = fs::create_dir_all(out).and_then(|()| out.canonicalize());
+        made.map_err(|error| {
+            UsageError::new(error.to_string()).hint("give --out a folder that you can write to")
+        })
+        .with_context(|| format!("cannot create {}", out.display()))
+    }
+}

@@ -1,0 +1,62 @@
+//! What the jobs of a run share, whichever worker runs them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::SharedTerminal;
+use crate::auth::Vault;
+use crate::event::{Event, Sender};
+use crate::log::{self, Log};
+use crate::mask::{Masker, Secrets};
+use crate::pack::PackFiles;
+use crate::state::{LiveRun, State};
+
+pub struct RunContext {
+    pub state: State,
+    pub live: Arc<LiveRun>,
+    pub events: Sender,
+    pub vault: Arc<Vault>,
+    pub secrets: Secrets,
+    pub pack: PackFiles,
+    /// The run's folder of results.
+    pub folder: PathBuf,
+    /// Names the checkout. Its runs share the recipes' locks.
+    pub scope: String,
+    /// Runs share caches only within one, so that untrusted code cannot poison a trusted cache.
+    pub trust_domain: String,
+    pub mock: bool,
+    pub verbose: bool,
+    pub log_limit: u64,
+    /// Present under `--shell-on-failure`.
+    pub terminal: Option<SharedTerminal>,
+}
+
+impl RunContext {
+    /// The log of a job or of one of its services. Its lines go to `reader`, and under `--verbose` to the reporter.
+    pub fn open_log(
+        &self,
+        job: &str,
+        service: Option<&str>,
+        masker: &Masker,
+        mut reader: Option<impl FnMut(&[u8]) + Send + 'static>,
+    ) -> Result<Log> {
+        let name = service.map_or_else(|| log::job_log(job), |service| log::service_log(job, service));
+        let log = Log::create(&self.folder.join(name), self.log_limit, masker.clone())?;
+        if reader.is_none() && !self.verbose {
+            return Ok(log);
+        }
+        let events = self.verbose.then(|| self.events.clone());
+        let (id, service, masker) = (job.to_owned(), service.map(str::to_owned), masker.clone());
+        Ok(log.on_line(move |line| {
+            if let Some(reader) = &mut reader {
+                reader(line);
+            }
+            if let Some(events) = &events {
+                let line = log::as_text(&masker, line);
+                events.send(Event::JobOutput { id: id.clone(), service: service.clone(), line });
+            }
+        }))
+    }
+}

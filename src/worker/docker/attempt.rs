@@ -1,0 +1,257 @@
+//! One attempt at a job: its network, its services, its container, and its result.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use futures::TryStreamExt;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::launch::{Launch, Started};
+use super::services::start_services;
+use super::write_back::HeldTokens;
+use super::{DockerJob, DockerWorker, shell};
+use crate::clock;
+use crate::digest::random_hex;
+use crate::engine::{Attachment, Container, Network, Stdio};
+use crate::error::Fixable;
+use crate::event::JobResult;
+use crate::log::{self, Log};
+use crate::mask::Masker;
+use crate::plan::Job;
+use crate::state::Lock;
+use crate::worker::logins::JobLogins;
+use crate::worker::verdict::{Ending, Findings};
+use crate::worker::{RunContext, Stop, artifacts, boot, remask};
+
+const TTY_SIZE: (u16, u16) = (120, 40);
+
+/// What the containers of one attempt have in common.
+pub struct AttemptContext<'a> {
+    pub worker: &'a DockerWorker,
+    pub prepared: &'a DockerJob,
+    logins: JobLogins,
+    pub tokens: HeldTokens,
+    pub masker: Masker,
+    random: BTreeMap<String, String>,
+    network: Option<Arc<Network>>,
+    _locks: Vec<Lock>,
+}
+
+pub async fn attempt(
+    worker: &DockerWorker,
+    prepared: &DockerJob,
+    number: u32,
+    cancel: &CancellationToken,
+) -> JobResult {
+    let (job, context) = (&prepared.job, &worker.context);
+    let mut logs = vec![log::job_log(&job.id)];
+    logs.extend(job.services.iter().map(|service| log::service_log(&job.id, &service.name)));
+    if number > 1 {
+        set_aside(context, job, &logs, number - 1);
+    }
+    let arranged = cancel.run_until_cancelled(AttemptContext::new(worker, prepared)).await;
+    let attempt = match arranged.unwrap_or(Err(Stop::Cancelled)) {
+        Ok(attempt) => attempt,
+        Err(stop) => return stop.into(),
+    };
+
+    let started = Instant::now();
+    let (exits, mut first_exit) = mpsc::unbounded_channel();
+    let with_services = async {
+        let _services = start_services(&attempt, &exits).await?;
+        attempt.run_job(number).await
+    };
+    let result = tokio::select! {
+        biased;
+        () = cancel.cancelled() => Err(Stop::Cancelled),
+        Some(failure) = first_exit.recv() => Err(Stop::Error(failure)),
+        result = with_services => result.map_err(Stop::from),
+    };
+    let mut result =
+        result.unwrap_or_else(|stop| JobResult { seconds: started.elapsed().as_secs_f64(), ..stop.into() });
+
+    let written = |name: &String| context.folder.join(name).exists();
+    result.service_logs = logs.split_off(1).into_iter().filter(written).collect();
+    result.log = logs.into_iter().find(written).or(result.log);
+    result.reason =
+        result.reason.map(|reason| log::shown(&attempt.masker, &strip_ansi_escapes::strip(reason)));
+    result.logins = attempt.logins.names();
+    let rotated = attempt.tokens.write_back(worker).await;
+    if let Err(error) = remask::remask(&context.folder, &mut result, rotated) {
+        context
+            .events
+            .notice(format!("a refreshed token may be readable in the results of {}: {error:#}", job.id));
+    }
+    result.stale_image = prepared.resources.iter().any(|container| container.stale);
+    result
+}
+
+/// Keeps an earlier attempt's logs and artifacts beside those of the next, as `NAME~1`.
+fn set_aside(context: &RunContext, job: &Job, logs: &[String], number: u32) {
+    let logs = logs.iter().map(|log| (log.clone(), format!("{}~{number}.log", log.trim_end_matches(".log"))));
+    let artifacts = log::artifact_folder(&job.id);
+    for (from, to) in logs.chain([(artifacts.clone(), format!("{artifacts}~{number}"))]) {
+        // That attempt may not have come as far as writing it.
+        let _ = fs::rename(context.folder.join(from), context.folder.join(to));
+    }
+}
+
+impl<'a> AttemptContext<'a> {
+    pub async fn new(worker: &'a DockerWorker, prepared: &'a DockerJob) -> Result<Self, Stop> {
+        let (job, context) = (&prepared.job, &worker.context);
+        // The queue enforces the locks within a run, and these files among runs. One order for all rules out a deadlock.
+        let mut locks = Vec::new();
+        for name in job.locks.iter().collect::<BTreeSet<_>>() {
+            locks.push(context.state.lock(&format!("recipe {} {name}", context.scope)).await?);
+        }
+        let (tokens, logins) = HeldTokens::acquire(worker, job).await?;
+        let network = match job.services.is_empty() {
+            true => None,
+            false => Some(private_network(worker, job).await?),
+        };
+        let random: BTreeMap<_, _> = job.random.iter().map(|name| (name.clone(), random_hex(24))).collect();
+        let masker = context.secrets.masker_with(random.values());
+        Ok(Self { worker, prepared, logins, tokens, masker, random, network, _locks: locks })
+    }
+
+    pub fn job(&self) -> &'a Job {
+        &self.prepared.job
+    }
+
+    /// `position` is the container's among [`Job::containers`], and `name` how the others reach it.
+    pub fn launch(&self, position: usize, name: &str) -> Launch<'_> {
+        let job = self.job();
+        Launch {
+            purpose: if position == 0 { job.id.clone() } else { format!("{} {name}", job.id) },
+            planned: if position == 0 { &job.main } else { &job.services[position - 1].container },
+            prepared: &self.prepared.resources[position],
+            grant: &self.logins.grants[position],
+            random: &self.random,
+            network: match self.network.clone() {
+                Some(network) => Attachment::Private { network, alias: name.to_owned() },
+                None if job.offline || self.worker.context.mock => Attachment::None,
+                None => Attachment::EngineDefault,
+            },
+            headers: None,
+            idle: false,
+            extra_file: None,
+        }
+    }
+
+    /// The job's log, or that of one of its services.
+    pub fn open_log(
+        &self,
+        service: Option<&str>,
+        reader: Option<impl FnMut(&[u8]) + Send + 'static>,
+    ) -> Result<Log> {
+        self.worker.context.open_log(&self.job().id, service, &self.masker, reader)
+    }
+
+    async fn run_job(&self, number: u32) -> Result<JobResult> {
+        let (job, main) = (self.job(), &self.prepared.resources[0]);
+        let findings = Findings::new(job.output.clone(), self.masker.clone());
+        let (wants_lines, findings) = (findings.wants_lines(), Arc::new(Mutex::new(findings)));
+        let reader = wants_lines.then(|| {
+            let findings = findings.clone();
+            move |line: &[u8]| findings.lock().expect("no holder panics").read(line)
+        });
+        let mut log = self.open_log(None, reader)?;
+
+        // A TTY would hide the end of stdin from the watchdog, and a shell needs the container to outlive
+        // the job. In both cases the container idles, and the job is a process of its own.
+        let terminal = self.worker.context.terminal.as_ref().filter(|_| number > job.retries);
+        let idle = job.tty || terminal.is_some();
+        let launch =
+            Launch { idle, extra_file: terminal.map(|_| shell::job_script(main)), ..self.launch(0, "job") };
+        let Started { container, mut stdio, login_folder: _mounted } = launch.start(self.worker).await?;
+        let started = Instant::now();
+        let mut last_output = started;
+        let to_the_end = async {
+            if idle {
+                return self.exec_job(&container, &mut log, &mut last_output).await;
+            }
+            self.drain(&mut stdio, &mut log, &mut last_output).await?;
+            container.wait().await
+        };
+        let code = clock::timeout(job.timeout, to_the_end).await.transpose()?;
+        let seconds = started.elapsed().as_secs_f64();
+        log.finish()?;
+
+        let tail = log.tail();
+        let judge = |out_of_memory| {
+            let ending = match code {
+                Some(code) => Ending::Exited { code, out_of_memory },
+                None => Ending::TimedOut {
+                    limit: job.timeout,
+                    silent_for: job.timeout.saturating_sub(last_output - started),
+                },
+            };
+            let findings = findings.lock().expect("no holder panics");
+            let result = findings.judge(&ending, tail.last().map(String::as_str), job.main.memory);
+            JobResult { seconds, notes: findings.notes.clone(), ..result }
+        };
+        let mut result = judge(false);
+        if result.verdict.is_failure() {
+            if let Some(terminal) = terminal {
+                shell::after_failure(terminal, self, &container, &result, &tail).await?;
+            }
+            if idle || code.is_none() {
+                container.kill().await?;
+            }
+            result = JobResult {
+                tail: tail.clone(),
+                ..judge(container.ran_out_of_memory().await? && code != Some(0))
+            };
+        }
+        if !job.artifacts.is_empty() {
+            let folder = log::artifact_folder(&job.id);
+            let into = self.worker.context.folder.join(&folder);
+            let saved =
+                artifacts::collect(&container, &main.workdir, &job.artifacts, &into, &self.masker).await?;
+            result.artifacts = saved.iter().map(|name| format!("{folder}/{name}")).collect();
+        }
+        Ok(result)
+    }
+
+    async fn exec_job(&self, container: &Container, log: &mut Log, last_output: &mut Instant) -> Result<i64> {
+        let (columns, rows) = TTY_SIZE;
+        let script = match self.job().tty {
+            true => format!("stty cols {columns} rows {rows} 2>/dev/null; exec \"$@\""),
+            false => "exec \"$@\" </dev/null 2>&1".to_owned(),
+        };
+        let command = boot::entering(&script, self.prepared.resources[0].command.clone());
+        let (exec, mut stdio) = container.exec(command, self.job().tty.then_some(TTY_SIZE)).await?;
+        self.drain(&mut stdio, log, last_output).await?;
+        exec.wait().await
+    }
+
+    async fn drain(&self, stdio: &mut Stdio, log: &mut Log, last_output: &mut Instant) -> Result<()> {
+        while let Some(chunk) = stdio.output.try_next().await? {
+            *last_output = Instant::now();
+            log.write(&chunk.bytes)?;
+            self.worker.context.events.let_reporter_catch_up().await;
+        }
+        Ok(())
+    }
+}
+
+/// Waits while the engine is out of address ranges, as other jobs will give theirs back.
+async fn private_network(worker: &DockerWorker, job: &Job) -> Result<Arc<Network>> {
+    let (engine, internal) = (&worker.engine, job.offline || worker.context.mock);
+    let created = clock::timeout(job.timeout.max(Duration::from_secs(600)), async {
+        loop {
+            if let Some(network) = engine.create_network(&job.id, internal).await? {
+                return Ok(network);
+            }
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    });
+    let fix = "lower -j, or run `docker network prune`";
+    created.await.unwrap_or_else(|| {
+        Err(Fixable::new("the engine has no address range left for a network", fix).into())
+    })
+}

@@ -1,0 +1,150 @@
+//! Runs jobs as containers on one Docker engine.
+
+mod attempt;
+mod launch;
+mod prepare;
+mod services;
+mod shell;
+mod sweep;
+mod write_back;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
+
+use super::{Capacity, PreparedJob, RunContext, Stop, Worker};
+use crate::engine::Engine;
+use crate::event::JobResult;
+use crate::image::{Images, LazySnapshot};
+use crate::once::OncePerKey;
+use crate::plan::Job;
+use crate::report::text;
+use crate::stage::Stager;
+pub(super) use prepare::PreparedContainer;
+pub use sweep::sweep;
+
+/// What a job with no `memory` is assumed to need when the default `-j` is chosen.
+const MEMORY_PER_JOB: u64 = 3 << 29;
+
+/// A job with its containers, in the order of [`Job::containers`].
+type DockerJob = PreparedJob<Vec<PreparedContainer>>;
+
+pub struct DockerWorker {
+    context: RunContext,
+    engine: Engine,
+    images: Images,
+    snapshot: LazySnapshot,
+    stager: OnceCell<Stager>,
+    cache_volumes: OncePerKey<String, ()>,
+    /// A killed run was swept at the start, when the engine may not have finished its last requests.
+    sweep_again_at_end: bool,
+}
+
+impl DockerWorker {
+    /// Removes what dead runs left, so that this one finds the engine clean.
+    pub async fn start(
+        context: RunContext,
+        engine: Engine,
+        images: Images,
+        snapshot: LazySnapshot,
+    ) -> Result<Self> {
+        let worker = Self {
+            sweep_again_at_end: !context.state.dead_runs()?.is_empty(),
+            context,
+            engine,
+            images,
+            snapshot,
+            stager: OnceCell::new(),
+            cache_volumes: OncePerKey::default(),
+        };
+        if let removed @ 1.. = worker.sweep().await {
+            let objects = text::count(removed as u64, "object");
+            worker.context.events.notice(format!("removed {objects} that dead runs left"));
+        }
+        Ok(worker)
+    }
+
+    pub fn context(&self) -> &RunContext {
+        &self.context
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    pub fn images(&self) -> &Images {
+        &self.images
+    }
+
+    async fn sweep(&self) -> usize {
+        let RunContext { state, events, .. } = &self.context;
+        let swept = sweep(&self.engine, state, |text| events.notice(text)).await;
+        swept
+            .inspect_err(|error| events.notice(format!("cannot remove all that dead runs left: {error:#}")))
+            .unwrap_or(0)
+    }
+
+    fn write_backs(&self) -> write_back::WriteBacks<'_> {
+        let RunContext { state, events, .. } = &self.context;
+        write_back::WriteBacks { engine: &self.engine, state, notice: Box::new(|text| events.notice(text)) }
+    }
+
+    async fn stager(&self) -> Result<&Stager> {
+        let (snapshot, RunContext { state, events, .. }) = (self.snapshot.clone().await?, &self.context);
+        let stager = async || Stager::new(self.engine.clone(), snapshot, state.clone(), events.clone());
+        Ok(self.stager.get_or_init(stager).await)
+    }
+}
+
+impl Worker for DockerWorker {
+    type Resources = Vec<PreparedContainer>;
+
+    /// Jobs wait a lot, so two share a CPU, as far as the memory goes. A tenth of that is the system's.
+    fn capacity(&self) -> Capacity {
+        let facts = self.engine.facts();
+        let jobs = (facts.cpus * 2).min((facts.memory / MEMORY_PER_JOB) as usize).max(1);
+        Capacity { jobs, memory: facts.memory / 10 * 9, cpus: facts.cpus as f64 }
+    }
+
+    async fn prepare(&self, job: Arc<Job>) -> Result<DockerJob, Stop> {
+        let prepared = prepare::prepare(self, job).await;
+        if let Err(Stop::Error(_)) = prepared {
+            self.engine.check().await;
+        }
+        prepared
+    }
+
+    async fn attempt(&self, job: &DockerJob, number: u32, cancel: CancellationToken) -> JobResult {
+        let result = attempt::attempt(self, job, number, &cancel).await;
+        if result.verdict.is_failure() {
+            self.engine.check().await;
+        }
+        result
+    }
+
+    async fn lost(&self) {
+        self.engine.lost().await
+    }
+
+    async fn tidy_up(&self) {
+        let events = &self.context.events;
+        // An interrupted shell has not written its tokens back.
+        if let Err(error) = self.write_backs().recover_abandoned().await {
+            events.notice(format!("{error:#}"));
+        }
+        for failure in self.engine.settle().await {
+            events.notice(format!("{failure}; the next run or `ocdock clean` tries again"));
+        }
+        if self.sweep_again_at_end {
+            self.sweep().await;
+        }
+        if let Some(stager) = self.stager.get() {
+            stager.evict().await;
+        }
+        if let Err(error) = self.images.evict().await {
+            events.notice(format!("older images stay for now: {error:#}"));
+        }
+    }
+}

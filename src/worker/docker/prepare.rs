@@ -1,0 +1,119 @@
+//! Makes the images, stage and volumes of a job's containers ready, before the job takes a slot.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use futures::future::try_join_all;
+
+use super::{DockerJob, DockerWorker};
+use crate::digest::Digest;
+use crate::engine::{Mount, MountSource};
+use crate::image::Account;
+use crate::plan::{Action, Container, Job};
+use crate::worker::logins::JobLogins;
+use crate::worker::{PreparedJob, Stop};
+
+const CHECKOUT: &str = "/checkout";
+
+pub struct PreparedContainer {
+    /// `--no-build` took its image, or that of a tool, although it is out of date.
+    pub stale: bool,
+    /// The id of the base image, or of the stage on top of it.
+    pub image: String,
+    pub account: Account,
+    pub workdir: String,
+    pub command: Vec<String>,
+    pub tools: Vec<Mount>,
+    pub caches: Vec<Mount>,
+}
+
+pub async fn prepare(worker: &DockerWorker, job: Arc<Job>) -> Result<DockerJob, Stop> {
+    // Asked first, so that no image is built for a job that lacks its login.
+    let login_limits = JobLogins::grant(&worker.context, &job).await?.limits();
+    let containers = job.containers().enumerate().map(|(position, container)| {
+        let args = if position == 0 { job.args.as_slice() } else { &[] };
+        prepare_container(worker, container, args, job.git.is_some())
+    });
+    let resources = try_join_all(containers).await?;
+    Ok(PreparedJob { job, login_limits, resources })
+}
+
+async fn prepare_container(
+    worker: &DockerWorker,
+    container: &Container,
+    args: &[String],
+    git: bool,
+) -> Result<PreparedContainer> {
+    let images = &worker.images;
+    let staged = async {
+        let base = images.get(&container.image).await?;
+        let account = images.account(&base.details, container.user.as_deref()).await?;
+        let image = match container.checkout {
+            true => worker.stager().await?.image_for(&base.details, account.owner, git).await?,
+            false => base.details.id.clone(),
+        };
+        anyhow::Ok((base, account, image))
+    };
+    let tools = try_join_all(container.tools.iter().map(|(folder, image)| images.lend(image, folder)));
+    let ((base, mut account, image), tools) = futures::try_join!(staged, tools)?;
+
+    if let Some(home) =
+        container.env.get("HOME").filter(|home| home.starts_with('/') && **home != account.home)
+    {
+        (account.home, account.needs_home) = (home.clone(), account.owner.uid != 0);
+    }
+    let start = if container.checkout { CHECKOUT } else { base.details.workdir.as_str() };
+    let workdir = absolute(container.workdir.as_deref().unwrap_or(""), start, &account.home);
+    let mut caches = Vec::new();
+    for (name, path) in &container.cache {
+        let key = Digest::new("cache 1")
+            .add(&worker.context.trust_domain)
+            .add(name)
+            .add(account.owner.uid.to_le_bytes())
+            .finish();
+        let volume = format!("ocdock-cache-{key}");
+        let create = worker.engine.create_volume(&volume, worker.engine.cache_labels("cache"));
+        worker.cache_volumes.get(volume.clone(), create).await?;
+        let target = absolute(path, &workdir, &account.home);
+        caches.push(Mount { source: MountSource::Volume(volume), target, read_only: false });
+    }
+    let command = match &container.action {
+        Action::Script(script) => script.command(),
+        Action::Args(_) => anyhow::bail!("`args` is not implemented yet"),
+        Action::Command(words) => words.clone(),
+        Action::ImageDefault => base.details.default_command.clone(),
+    };
+    ensure!(
+        !command.is_empty(),
+        "the image {} has no command of its own; give `run` or `command`",
+        container.image
+    );
+    let command = [&command, args].concat();
+    let lenders = try_join_all(container.tools.values().map(|name| images.get(name))).await?;
+    let stale = lenders.iter().chain([&base]).any(|image| image.stale);
+    Ok(PreparedContainer { stale, image, account, workdir, command, tools, caches })
+}
+
+fn absolute(path: &str, start: &str, home: &str) -> String {
+    let joined = match path.strip_prefix('~') {
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("{home}{rest}"),
+        _ if path.starts_with('/') => path.to_owned(),
+        _ => format!("{start}/{path}"),
+    };
+    format!("/{}", joined.split('/').filter(|part| !["", "."].contains(part)).collect::<Vec<_>>().join("/"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_start_from_the_root_the_home_or_the_working_directory() {
+        let of = |path| absolute(path, "/checkout", "/home/app");
+        assert_eq!(
+            [of(""), of("./web/"), of("~/.npm"), of("/srv")],
+            ["/checkout", "/checkout/web", "/home/app/.npm", "/srv"]
+        );
+        assert_eq!(absolute("", "", "/root"), "/");
+    }
+}
