@@ -1,6 +1,7 @@
 //! The user's state folder: run folders, caches, and the locks that processes share.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -43,14 +44,31 @@ impl State {
         Ok(path)
     }
 
-    /// Names this state folder on this machine: the runs whose liveness its locks can tell.
+    /// Names this state folder on this machine. The engine's caches and containers bear it.
+    ///
+    /// The host name enters it once, and the result is stored, as a laptop's name changes with its network.
+    /// Machines that share a home folder have a file each.
     pub fn owner(&self) -> String {
-        let machine = rustix::system::uname();
-        Digest::new("owner 1")
-            .add(machine.nodename().to_bytes())
-            .add(fs::read("/etc/machine-id").unwrap_or_default())
-            .add(self.root.as_os_str().as_encoded_bytes())
-            .finish()
+        let machine = fs::read("/etc/machine-id").unwrap_or_default();
+        self.owner_on(&machine, rustix::system::uname().nodename().to_bytes())
+    }
+
+    fn owner_on(&self, machine: &[u8], host_name: &[u8]) -> String {
+        let root = self.root.as_os_str().as_encoded_bytes();
+        // Version 0.1 stored nothing and computed this each time, so its caches are found under it.
+        let first = Digest::new("owner 1").add(host_name).add(machine).add(root).finish();
+        let stored = || {
+            let folder = self.folder("owners")?;
+            let path = folder.join(Digest::new("machine 1").add(machine).add(root).finish());
+            if !path.exists() {
+                let mut file = tempfile::NamedTempFile::new_in(folder)?;
+                file.write_all(first.as_bytes())?;
+                // Another process may have been first.
+                let _ = file.persist_noclobber(&path);
+            }
+            anyhow::Ok(fs::read_to_string(path)?.trim().to_owned())
+        };
+        stored().ok().filter(|owner| !owner.is_empty()).unwrap_or(first)
     }
 
     /// Takes the lock `name` unless someone holds it.
@@ -190,6 +208,17 @@ mod tests {
     use std::sync::atomic::{AtomicBool, Ordering};
 
     use super::*;
+
+    #[test]
+    fn the_owner_is_the_first_releases_and_outlasts_the_host_name_but_not_the_machine() {
+        let folder = tempfile::tempdir().unwrap();
+        let state = State::at(folder.path().to_owned());
+        let root = folder.path().to_str().unwrap();
+        let released = Digest::new("owner 1").add("at-home").add("one").add(root).finish();
+        assert_eq!(state.owner_on(b"one", b"at-home"), released);
+        assert_ne!(state.owner_on(b"two", b"at-home"), released);
+        assert_eq!(state.owner_on(b"one", b"at-work"), released);
+    }
 
     #[test]
     fn a_lock_has_one_holder_though_its_file_comes_and_goes() {
