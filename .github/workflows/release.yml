@@ -12,11 +12,12 @@ jobs:
     strategy:
       matrix:
         include:
-          # The oldest Ubuntu on offer, so that the binaries run with older C libraries too.
-          - { os: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
-          - { os: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
+          - { os: ubuntu-24.04, container: 'rust:1-bookworm', target: x86_64-unknown-linux-gnu }
+          - { os: ubuntu-24.04-arm, container: 'rust:1-bookworm', target: aarch64-unknown-linux-gnu }
           - { os: macos-15, target: aarch64-apple-darwin }
     runs-on: ${{ matrix.os }}
+    # Linked with the runners' own C library, a binary would not start on older systems.
+    container: ${{ matrix.container }}
     timeout-minutes: 45
     env:
       TARGET: ${{ matrix.target }}
@@ -25,10 +26,17 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup update stable
+        if: ${{ !matrix.container }}
       - run: cargo build --release --locked
-      - name: Check the version and the embedded pack
-        working-directory: ${{ runner.temp }}
+      - name: Check that it needs no newer glibc than docs/install.md says
+        if: matrix.container
         run: |
+          newest=$(objdump -T target/release/ocdock | grep -o 'GLIBC_[0-9.]*' | sort -V | tail -n 1)
+          test -n "$newest"
+          printf '%s\n' "$newest" GLIBC_2.35 | sort -CV
+      - name: Check the version and the embedded pack
+        run: |
+          cd "$RUNNER_TEMP"
           ocdock=$GITHUB_WORKSPACE/target/release/ocdock
           test "$("$ocdock" --version)" = "ocdock ${GITHUB_REF_NAME#v}"
           "$ocdock" check
