@@ -7,17 +7,20 @@ FLAGS ?=
 
 TEST = $(shell cargo nextest --version >/dev/null 2>&1 && echo nextest run --no-fail-fast || echo test)
 
+# The tests of what an engine's image store does in a way of its own.
+STORE_TESTS = stage:: context:: images:: registry:: builds::
+
 # From another folder, as this one has a pack of its own in .ocdock/ and the built-in one is meant.
 MOCKED = -C target --mock --release $(RELEASE) $(FLAGS)
 
-.PHONY: run lanes smoke build test soak bench lint stop-engine rust
+.PHONY: run lanes smoke build test test-containerd soak bench lint stop-engine rust
 
-run: build
-	scripts/with-engine target/release/ocdock run $(LANES) $(MOCKED)
+run: rust
+	scripts/run-lanes run $(LANES) $(MOCKED)
 
-lanes: build
+lanes: rust
 	image=$$(scripts/with-engine scripts/openwebui-image) && \
-	OPENWEBUI_IMAGE=$$image scripts/with-engine target/release/ocdock all $(MOCKED)
+	OPENWEBUI_IMAGE=$$image scripts/run-lanes all $(MOCKED)
 
 # A few lanes with the binary that the tests have built.
 smoke: rust
@@ -31,6 +34,11 @@ test: rust
 	-scripts/remote-engine install
 	-scripts/registry install
 	scripts/with-engine cargo $(TEST) --locked
+	$(MAKE) test-containerd
+
+test-containerd: rust
+	DOCKER_HOST=$$(scripts/containerd-engine start) && export DOCKER_HOST && \
+	scripts/test-image && cargo $(TEST) --locked -- $(STORE_TESTS)
 
 # Such as `make bench BENCH="unchanged edited --repeats 9"`.
 bench: build
@@ -47,6 +55,7 @@ lint: rust
 
 stop-engine:
 	scripts/engine stop
+	scripts/containerd-engine stop
 
 rust:
 	@scripts/check-rust
