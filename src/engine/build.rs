@@ -1,21 +1,41 @@
-//! Builds an image with BuildKit, or with the classic builder on an engine that has no other.
+//! Builds an image with BuildKit, or with the classic builder on Podman, which has no other.
+//!
+//! BuildKit is driven through its own API, as `docker build` does. The engine's `POST /build` would ask a
+//! registry before it takes a local base image, and keep the build's arguments in the builder's history.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::Write;
 use std::path::PathBuf;
+use std::pin::pin;
+use std::time::Duration;
 
-use anyhow::Result;
-use bollard::Docker;
-use bollard::models::{BuildInfo, BuildInfoAux};
-use bollard::query_parameters::{BuildImageOptions, BuilderVersion};
+use anyhow::{Context, Result, anyhow, ensure};
+use bollard::moby::buildkit::v1::control_client::ControlClient;
+use bollard::moby::buildkit::v1::{
+    Exporter, ListWorkersRequest, SolveRequest, StatusRequest, StatusResponse,
+};
+use bollard::query_parameters::BuildImageOptions;
+use futures::FutureExt;
+use futures::future::{Either, ready, select};
+use hyper_util::rt::TokioIo;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use regex::Regex;
+use tokio::net::UnixStream;
+use tonic::transport::Channel;
 
 use super::archive::{first_cause, produce};
 use super::connect::pin_version;
 use super::file_sync::{BuildFiles, DOCKERFILE};
+use super::registry::RegistryLogins;
 use super::session::Session;
-use super::{Doing, Engine, Labels, follow, hijack, registry};
-use crate::digest::random_hex;
+use super::{Doing, Engine, Labels, follow, hijack};
+
+/// How long the last of a build's output may come after its result.
+const OUTPUT_TIMEOUT: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
+/// A first line that names a release of Docker's own frontend that keeps to `BUILDKIT_CACHE_MOUNT_NS`.
+const OFFICIAL_SYNTAX: &str =
+    r"\A# *syntax *= *docker/dockerfile:1(\.([2-9]|[1-9]\d)(\.\d+)?)?(-labs)? *\r?\n";
 
 #[derive(Clone)]
 pub struct BuildSpec {
@@ -24,13 +44,15 @@ pub struct BuildSpec {
     pub dockerfile: String,
     /// It is in the archive only so that the builder can read it.
     pub dockerfile_is_ignored: bool,
-    /// Searched for the registries whose logins the build needs.
     pub dockerfile_text: String,
     pub target: Option<String>,
     pub args: BTreeMap<String, String>,
     pub labels: Labels,
     pub network: Option<String>,
     pub without_cache: bool,
+    /// For untrusted code: the build shares the builder's cache only with builds that give the same name.
+    pub cache_namespace: Option<String>,
+    pub logins: RegistryLogins,
     /// A folder with room for a copy of the context.
     pub scratch: PathBuf,
 }
@@ -43,51 +65,95 @@ impl Engine {
         write_context: impl FnOnce(&mut dyn Write) -> Result<()> + Send + 'static,
         mut output: impl FnMut(&[u8]),
     ) -> Result<()> {
-        let mentions =
-            spec.args.values().fold(spec.dockerfile_text.clone(), |text, value| text + "\n" + value);
-        let logins = registry::logins_mentioned(self.endpoint(), mentions).await?;
-        let mut options = self.build_options(spec.clone());
-        let mut announced = HashSet::new();
-        let narrate = |step| narrate(step, &mut announced, &mut output);
-        let docker = self.patient_docker();
-        if !(self.facts().buildkit && hijack::is_possible(self.endpoint())) {
-            let docker = if self.facts().is_podman { self.excluding(&spec) } else { docker };
-            let (context, writer) = produce(write_context);
-            let steps = docker.build_image(options, Some(logins), Some(bollard::body_try_stream(context)));
-            return first_cause(writer, follow(steps, narrate).await.doing("build")).await;
+        if !self.facts().buildkit {
+            return self.build_classic(spec, write_context, output).await;
         }
+        let spooled = spec.clone();
+        let files = tokio::task::spawn_blocking(move || BuildFiles::spool(&spooled, write_context)).await??;
+        let mut control = self.connect_to_buildkit().await.context("cannot reach the engine's builder")?;
+        let session = Session::open(&mut control, files, spec.logins.clone()).await?;
 
-        let files = tokio::task::spawn_blocking(move || BuildFiles::spool(&spec, write_context)).await??;
-        let session = Session::open(self.endpoint(), files, logins.clone()).await?;
-        options.session = Some(session.id.clone());
-        options.remote = Some("client-session".to_owned());
-        options.dockerfile = DOCKERFILE.to_owned();
-        // If bollard knew that this is BuildKit, it would open a session of its own.
-        options.version = BuilderVersion::BuilderV1;
-        // The containerd store would gzip each layer, only to unpack it again at once.
-        let exporter = r#"[{"Type":"moby","Attrs":{"compression":"uncompressed"}}]"#;
-        let outputs = match self.facts().containerd_store {
-            true => format!("&outputs={}", utf8_percent_encode(exporter, NON_ALPHANUMERIC)),
-            false => String::new(),
+        let mut watcher = control.clone();
+        let narrated = async {
+            let mut updates = watcher.status(StatusRequest { r#ref: session.id.clone() }).await?.into_inner();
+            let mut announced = HashSet::new();
+            while let Some(update) = updates.message().await? {
+                narrate(update, &mut announced, &mut output);
+            }
+            anyhow::Ok(())
         };
-        let as_buildkit = move |path: &str| path.replace("version=1", "version=2") + &outputs;
-        let docker = pin_version(docker, self.facts().api.clone(), as_buildkit);
-        let steps = docker.build_image(options, Some(logins), Some(bollard::body_full(Default::default())));
-        follow(steps, narrate).await.doing("build")
+        let solved = control.solve(self.solve_request(spec, &session.id)).boxed();
+        let solved = match select(solved, pin!(narrated)).await {
+            Either::Left((solved, narrated)) => {
+                let _ = tokio::time::timeout(OUTPUT_TIMEOUT, narrated).await;
+                solved
+            }
+            Either::Right((_, solved)) => solved.await,
+        };
+        solved.map(drop).map_err(|status| anyhow!("cannot build: {}", status.message()))
     }
 
-    /// Podman filters a context once more by its own reading of the ignore files, unless it is given a list.
-    fn excluding(&self, spec: &BuildSpec) -> Docker {
-        // No staged name starts with `.wh.`, so that list leaves nothing out.
-        let pattern = if spec.dockerfile_is_ignored { spec.dockerfile.as_str() } else { ".wh." };
-        let list = serde_json::json!([pattern]).to_string();
+    /// From API 1.53 on, the engine speaks gRPC on its socket and `POST /grpc` is deprecated. That stays
+    /// the way to older engines, and through proxies that speak only HTTP/1.
+    async fn connect_to_buildkit(&self) -> Result<ControlClient<Channel>> {
+        let direct = async {
+            let mut control = control_over(hijack::dial(self.endpoint(), "h2").await?).await?;
+            control.list_workers(ListWorkersRequest::default()).await?;
+            anyhow::Ok(control)
+        };
+        if self.facts().speaks((1, 53))
+            && let Ok(Ok(control)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, direct).await
+        {
+            return Ok(control);
+        }
+        control_over(hijack::post(self.endpoint(), "/grpc", "Upgrade: h2c\r\n", "").await?).await
+    }
+
+    fn solve_request(&self, spec: BuildSpec, session: &str) -> SolveRequest {
+        let mut exporter = HashMap::from([("name".to_owned(), spec.tag.clone())]);
+        if self.facts().containerd_store {
+            // That store would gzip each layer, only to unpack it again at once.
+            exporter.insert("compression".to_owned(), "uncompressed".to_owned());
+        }
+        let on_host_network = spec.network.as_deref() == Some("host");
+        SolveRequest {
+            r#ref: session.to_owned(),
+            session: session.to_owned(),
+            frontend: "dockerfile.v0".to_owned(),
+            frontend_attrs: frontend_options(spec, &self.identity().platform),
+            cache: Some(Default::default()),
+            entitlements: Vec::from_iter(on_host_network.then(|| "network.host".to_owned())),
+            // Keeps the build out of the history, where its arguments and output would stay unmasked.
+            internal: true,
+            exporters: vec![Exporter { r#type: "moby".to_owned(), attrs: exporter.clone() }],
+            // Engines before Docker 26 read these instead.
+            exporter_deprecated: "moby".to_owned(),
+            exporter_attrs_deprecated: exporter,
+            ..Default::default()
+        }
+    }
+
+    async fn build_classic(
+        &self,
+        spec: BuildSpec,
+        write_context: impl FnOnce(&mut dyn Write) -> Result<()> + Send + 'static,
+        mut output: impl FnMut(&[u8]),
+    ) -> Result<()> {
+        ensure!(
+            spec.cache_namespace.is_none() || !may_mount_a_cache(&spec.dockerfile_text),
+            "Podman cannot keep an untrusted build's cache mounts apart from those of trusted builds; \
+             build it with Docker, or remove `--mount=type=cache`"
+        );
+        let text = spec.args.values().fold(spec.dockerfile_text, |text, value| text + "\n" + value);
+        let logins = spec.logins.mentioned_in(&text).await;
+        // Podman filters a context once more by its own reading of the ignore files, unless it is given
+        // a list. No staged name starts with `.wh.`, so that list leaves nothing out.
+        let excluded = if spec.dockerfile_is_ignored { spec.dockerfile.as_str() } else { ".wh." };
+        let list = serde_json::json!([excluded]).to_string();
         let query = format!("&excludes={}", utf8_percent_encode(&list, NON_ALPHANUMERIC));
-        pin_version(self.patient_docker(), self.facts().api.clone(), move |path| format!("{path}{query}"))
-    }
-
-    fn build_options(&self, spec: BuildSpec) -> BuildImageOptions {
-        let buildkit = self.facts().buildkit;
-        BuildImageOptions {
+        let api = self.facts().api.clone();
+        let docker = pin_version(self.patient_docker(), api, move |path| format!("{path}{query}"));
+        let options = BuildImageOptions {
             t: Some(spec.tag),
             dockerfile: spec.dockerfile,
             target: spec.target.unwrap_or_default(),
@@ -98,25 +164,69 @@ impl Engine {
             platform: self.identity().platform.clone(),
             rm: true,
             forcerm: true,
-            version: if buildkit { BuilderVersion::BuilderBuildKit } else { BuilderVersion::BuilderV1 },
-            session: buildkit.then(|| random_hex(16)),
             ..Default::default()
-        }
+        };
+        let (context, writer) = produce(write_context);
+        let steps = docker.build_image(options, Some(logins), Some(bollard::body_try_stream(context)));
+        let followed = follow(steps, |step| output(step.stream.unwrap_or_default().as_bytes()));
+        first_cause(writer, followed.await.doing("build")).await
     }
 }
 
-fn narrate(step: BuildInfo, announced: &mut HashSet<String>, output: &mut impl FnMut(&[u8])) {
-    if let Some(text) = step.stream {
-        output(text.as_bytes());
+async fn control_over(connection: UnixStream) -> Result<ControlClient<Channel>> {
+    let mut connection = Some(TokioIo::new(connection));
+    let once = tower::service_fn(move |_| ready(connection.take().context("the connection has ended")));
+    let channel = Channel::from_static("http://docker").connect_with_connector(once).await?;
+    Ok(ControlClient::new(channel).max_decoding_message_size(usize::MAX))
+}
+
+fn frontend_options(spec: BuildSpec, platform: &str) -> HashMap<String, String> {
+    let mut options = HashMap::new();
+    options.extend(spec.args.into_iter().map(|(name, value)| (format!("build-arg:{name}"), value)));
+    options.extend(spec.labels.into_iter().map(|(name, value)| (format!("label:{name}"), value)));
+    let mut set = |name: &str, value: &str| options.insert(name.to_owned(), value.to_owned());
+    set("filename", DOCKERFILE);
+    // The tag holds the id of the local parent, so that is the one to build on.
+    set("image-resolve-mode", "local");
+    if let Some(target) = &spec.target {
+        set("target", target);
     }
-    let Some(BuildInfoAux::BuildKit(status)) = step.aux else { return };
-    for vertex in status.vertexes {
+    if !platform.is_empty() {
+        set("platform", platform);
+    }
+    if let Some(network) = spec.network.filter(|network| network != "default") {
+        set("force-network-mode", &network);
+    }
+    if spec.without_cache {
+        set("no-cache", "");
+    }
+    if let Some(namespace) = &spec.cache_namespace {
+        set("build-arg:BUILDKIT_CACHE_MOUNT_NS", namespace);
+        // The key of a cached step leaves out which cache mount it read, but holds the extra host names.
+        set("add-hosts", &format!("{namespace}.invalid=127.0.0.1"));
+        if !Regex::new(OFFICIAL_SYNTAX).expect("a valid pattern").is_match(&spec.dockerfile_text) {
+            // Any other frontend could ignore both. With this option, the engine uses its own.
+            set("cmdline", "");
+        }
+        options.remove("build-arg:BUILDKIT_SYNTAX");
+    }
+    options
+}
+
+/// Errs on the side of yes: the type may be quoted, split over lines, or come from a variable.
+fn may_mount_a_cache(dockerfile: &str) -> bool {
+    let mount = Regex::new(r#"(?i)--mount\S*(cache|[$"'\\`])"#).expect("a valid pattern");
+    mount.is_match(dockerfile)
+}
+
+fn narrate(update: StatusResponse, announced: &mut HashSet<String>, output: &mut impl FnMut(&[u8])) {
+    for vertex in update.vertexes {
         if (vertex.started.is_some() || vertex.cached) && announced.insert(vertex.digest) {
             let cached = if vertex.cached { " (cached)" } else { "" };
             output(format!("=> {}{cached}\n", vertex.name).as_bytes());
         }
     }
-    for log in status.logs {
+    for log in update.logs {
         output(&log.msg);
     }
 }

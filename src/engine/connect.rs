@@ -9,7 +9,7 @@ use bollard::errors::Error as ApiError;
 use bollard::models::{SystemInfo, SystemVersion};
 use bollard::{API_DEFAULT_VERSION, Docker};
 
-use super::{Connection, Endpoint, Engine, Identity, cause_of, hijack, ssh};
+use super::{Connection, Endpoint, Engine, Identity, cause_of, ssh};
 use crate::clock;
 use crate::error::Unreachable;
 
@@ -36,9 +36,27 @@ pub struct Facts {
     pub containerd_store: bool,
     /// A rootless engine may have no way to, and then ignores a limit without a word.
     pub limits_memory: bool,
+    /// Without the cgroup controller for it, an engine refuses a container that has a limit.
+    pub limits_cpus: bool,
     /// A bind mount of a private folder of the host may work.
     pub may_bind_host: bool,
     pub data_folder: Option<String>,
+}
+
+impl Facts {
+    pub(super) fn speaks(&self, api: ApiVersion) -> bool {
+        major_and_minor(&self.api) >= Some(api)
+    }
+
+    /// Such as `(20, 10)`. `None` for Podman, and for a development build.
+    pub fn docker_version(&self) -> Option<(usize, usize)> {
+        major_and_minor(self.product.strip_prefix("Docker ")?)
+    }
+}
+
+fn major_and_minor(version: &str) -> Option<(usize, usize)> {
+    let mut parts = version.split('.');
+    Some((parts.next()?.parse().ok()?, parts.next()?.parse().ok()?))
 }
 
 impl Engine {
@@ -89,10 +107,7 @@ fn open(endpoint: &Endpoint) -> Result<Docker, ApiError> {
 }
 
 fn negotiate(version: &SystemVersion) -> Result<ApiVersion, Unreachable> {
-    let parse = |text: &Option<String>| {
-        let (major, minor) = text.as_deref()?.split_once('.')?;
-        Some((major.parse().ok()?, minor.parse().ok()?))
-    };
+    let parse = |text: &Option<String>| major_and_minor(text.as_deref()?);
     let newest: ApiVersion =
         parse(&version.api_version).ok_or_else(|| Unreachable::new("the engine names no API version"))?;
     let oldest = parse(&version.min_api_version).unwrap_or((1, 0));
@@ -145,11 +160,12 @@ fn facts(endpoint: &Endpoint, api: ApiVersion, version: SystemVersion, info: Sys
         platform: format!("{}/{}", version.os.unwrap_or_default(), version.arch.unwrap_or_default()),
         cpus: info.ncpu.unwrap_or(1).max(1) as usize,
         memory: info.mem_total.unwrap_or(0).max(0) as u64,
-        // That store's BuildKit takes a context only from a session.
-        buildkit: !podman && (hijack::is_possible(endpoint) || !containerd_store),
+        buildkit: !podman,
         is_podman: podman,
         containerd_store,
         limits_memory: info.memory_limit != Some(false),
+        // Podman denies it under cgroup v2, where it can.
+        limits_cpus: podman || info.cpu_cfs_quota != Some(false),
         // Elsewhere than on Linux the engine is in a VM, which may show its own folder instead of ours.
         may_bind_host: endpoint.is_local() && cfg!(target_os = "linux") && !confined,
         data_folder: info.docker_root_dir,

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use futures::stream::{BoxStream, Stream, StreamExt};
 use tokio::io::AsyncWrite;
 
-use super::{Doing, Engine, Labels, Network, PendingRemoval, past_unknown_states, status_of};
+use super::{Doing, Engine, Labels, Network, OWNER_LABEL, PendingRemoval, past_unknown_states, status_of};
 
 #[derive(Clone, Default)]
 pub struct ContainerSpec {
@@ -93,9 +93,10 @@ impl Stdio {
 }
 
 impl Engine {
-    pub async fn create(&self, spec: ContainerSpec) -> Result<Container> {
+    pub async fn create(&self, mut spec: ContainerSpec) -> Result<Container> {
         let engine = self.clone();
         self.uninterrupted(async move {
+            let drops_cpus = spec.cpus.take_if(|_| !engine.facts().limits_cpus).is_some();
             let options = CreateContainerOptions {
                 name: Some(engine.unique_name(&spec.purpose)),
                 platform: engine.identity().platform.clone(),
@@ -106,6 +107,9 @@ impl Engine {
             let (id, mut warnings) = (created.id, created.warnings);
             if spec.memory.is_some() && !engine.facts().limits_memory {
                 warnings.push("it cannot limit memory, so `memory` has no effect".to_owned());
+            }
+            if drops_cpus {
+                warnings.push("it cannot limit processor time, so `cpus` has no effect".to_owned());
             }
             let removal = Some(engine.expect_removal());
             Ok(Container { engine, id, warnings, network: spec.network, removal })
@@ -220,6 +224,7 @@ fn is_being_removed(state: &models::ContainerState) -> bool {
 }
 
 fn create_body(spec: &ContainerSpec, mut labels: Labels) -> ContainerCreateBody {
+    let owner: Labels = labels.clone().into_iter().filter(|(name, _)| name == OWNER_LABEL).collect();
     labels.extend(spec.labels.clone());
     let (network_mode, networking_config) = match &spec.network {
         Attachment::None => (Some("none".to_owned()), None),
@@ -244,7 +249,7 @@ fn create_body(spec: &ContainerSpec, mut labels: Labels) -> ContainerCreateBody 
         networking_config,
         host_config: Some(HostConfig {
             network_mode,
-            mounts: Some(spec.mounts.iter().map(api_mount).collect()),
+            mounts: Some(spec.mounts.iter().map(|mount| api_mount(mount, &owner)).collect()),
             // Any other driver would keep unmasked output on the engine's disk.
             log_config: Some(models::HostConfigLogConfig { typ: Some("none".to_owned()), config: None }),
             memory,
@@ -257,9 +262,14 @@ fn create_body(spec: &ContainerSpec, mut labels: Labels) -> ContainerCreateBody 
     }
 }
 
-fn api_mount(mount: &Mount) -> models::Mount {
+/// The engine makes a missing volume anew. It gets `labels`, so that `clean` finds it.
+fn api_mount(mount: &Mount, labels: &Labels) -> models::Mount {
     let volume = |name: &String, fill: bool| {
-        let options = models::MountVolumeOptions { no_copy: Some(!fill), ..Default::default() };
+        let options = models::MountVolumeOptions {
+            no_copy: Some(!fill),
+            labels: Some(labels.clone()),
+            ..Default::default()
+        };
         (models::MountType::VOLUME, name.clone(), Some(options))
     };
     let (typ, source, volume_options) = match &mount.source {

@@ -6,20 +6,24 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
+use secrecy::SecretString;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 
+use super::registry::StoredLogin;
 use crate::error::UsageError;
 
 const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct Endpoint {
     pub host: String,
     /// A folder with `ca.pem`, `cert.pem` and `key.pem`.
     pub certificates: Option<PathBuf>,
     /// The docker CLI's folder, which also holds the registry logins.
     pub config_folder: PathBuf,
+    /// `DOCKER_AUTH_CONFIG`.
+    pub(super) auth_config: Option<SecretString>,
 }
 
 /// The parts of the docker CLI's `config.json` that ocdock reads.
@@ -27,8 +31,16 @@ pub struct Endpoint {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct CliConfig {
     current_context: Option<String>,
-    pub auths: HashMap<String, serde::de::IgnoredAny>,
-    pub cred_helpers: HashMap<String, serde::de::IgnoredAny>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub auths: BTreeMap<String, StoredLogin>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub creds_store: String,
+    #[serde(deserialize_with = "null_as_default")]
+    pub cred_helpers: HashMap<String, String>,
+}
+
+fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
 }
 
 impl CliConfig {
@@ -62,14 +74,15 @@ impl Endpoint {
             (None, None, Some(name)) => Some(name),
             (None, None, None) => CliConfig::read(&config_folder)?.current_context,
         };
+        let auth_config = variable("DOCKER_AUTH_CONFIG").map(SecretString::from);
         if let Some(name) = context.filter(|name| !name.is_empty() && name != "default") {
-            return Self::of_context(&name, config_folder);
+            return Ok(Self { auth_config, ..Self::of_context(&name, config_folder)? });
         }
         let certificates = variable("DOCKER_TLS_VERIFY")
             .or_else(|| variable("DOCKER_TLS"))
             .map(|_| variable("DOCKER_CERT_PATH").map_or_else(|| config_folder.clone(), PathBuf::from));
         let host = variable("DOCKER_HOST").unwrap_or_else(|| DEFAULT_HOST.to_owned());
-        Ok(Self { host, certificates, config_folder })
+        Ok(Self { host, certificates, config_folder, auth_config })
     }
 
     fn of_context(name: &str, config_folder: PathBuf) -> Result<Self> {
@@ -82,7 +95,7 @@ impl Endpoint {
             {
                 let certificates = store.join("tls").join(entry.file_name()).join("docker");
                 let certificates = certificates.is_dir().then_some(certificates);
-                return Ok(Self { host, certificates, config_folder });
+                return Ok(Self { host, certificates, config_folder, auth_config: None });
             }
             known.push(context.name);
         }
@@ -97,11 +110,18 @@ impl Endpoint {
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    parse_json(&path.display().to_string(), &text)
+}
+
+pub(super) fn parse_json<T: DeserializeOwned>(source: &str, text: &str) -> Result<T> {
     let text = text.trim_start_matches('\u{feff}').trim();
     serde_json::from_str(if text.is_empty() { "{}" } else { text }).map_err(|error| {
-        UsageError::new(format!("{} is not valid: {error}", path.display()))
-            .hint("repair or remove it")
-            .into()
+        // The parser would quote a value of the wrong type, which may be a password.
+        let cause = match error.is_data() {
+            true => format!("a value is missing or has the wrong type at line {}", error.line()),
+            false => error.to_string(),
+        };
+        UsageError::new(format!("{source} is not valid: {cause}")).hint("repair or remove it").into()
     })
 }
 

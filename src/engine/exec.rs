@@ -33,8 +33,7 @@ impl Container {
         };
         let id = docker.create_exec(&self.id, config).await.doing("run a command in a container")?.id;
         let exec = Exec { engine: self.engine.clone(), id };
-        let is_unframed = terminal.is_some() && self.engine.facts().is_podman;
-        let stdio = match is_unframed && hijack::is_possible(self.engine.endpoint()) {
+        let stdio = match terminal.is_some() && self.engine.facts().is_podman {
             true => exec.start_unframed().await?,
             false => exec.start().await?,
         };

@@ -1,17 +1,25 @@
 //! Looking up, pulling, committing and removing images.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
-use bollard::models::ContainerConfig;
+use bollard::models::{ContainerConfig, ImageInspect};
 use bollard::query_parameters::{
     CommitContainerOptions, CreateImageOptions, ListImagesOptions, RemoveImageOptions,
 };
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::connect::pin_version;
+use super::registry::RegistryLogins;
 use super::transfer::ImageConfig;
-use super::{Container, Doing, Engine, Labels, follow, label_filter, registry, status_of};
+use super::{Container, Doing, Engine, Labels, follow, label_filter, status_of};
 
 #[derive(Debug, Clone, Default)]
 pub struct ImageDetails {
+    /// On the containerd store, the variants of an image for several platforms share it.
     pub id: String,
+    /// Tells those variants apart: for the key of whatever is made from the image.
+    pub variant_id: String,
     /// Such as `linux/amd64`.
     pub platform: String,
     pub user: String,
@@ -34,30 +42,45 @@ pub struct ImageListing {
 }
 
 impl Engine {
+    /// The variant for `--platform` if the engine has it, or else the one that the engine prefers.
     pub async fn image(&self, reference: &str) -> Result<Option<ImageDetails>> {
         let found = self.docker().inspect_image(reference).await.found(&format!("look up {reference}"))?;
-        Ok(found.map(|image| {
-            let inherited = ImageConfig::of(&image);
-            let config = image.config.unwrap_or_default();
-            ImageDetails {
-                config: inherited,
-                id: image.id.unwrap_or_default(),
-                platform: format!(
-                    "{}/{}",
-                    image.os.unwrap_or_default(),
-                    image.architecture.unwrap_or_default()
-                ),
-                user: config.user.unwrap_or_default(),
-                workdir: config.working_dir.unwrap_or_default(),
-                home: config
-                    .env
-                    .iter()
-                    .flatten()
-                    .find_map(|pair| Some(pair.strip_prefix("HOME=")?.to_owned())),
-                default_command: config.entrypoint.into_iter().chain(config.cmd).flatten().collect(),
-                labels: config.labels.unwrap_or_default(),
-            }
+        let Some(image) = found else { return Ok(None) };
+        let id = image.id.clone().unwrap_or_default();
+        let image = self.asked_variant(&id).await?.unwrap_or(image);
+        let inherited = ImageConfig::of(&image);
+        let config = image.config.unwrap_or_default();
+        let (architecture, variant) =
+            (image.architecture.unwrap_or_default(), image.variant.unwrap_or_default());
+        Ok(Some(ImageDetails {
+            config: inherited,
+            variant_id: format!("{id} {architecture} {variant}"),
+            id,
+            platform: format!("{}/{architecture}", image.os.unwrap_or_default()),
+            user: config.user.unwrap_or_default(),
+            workdir: config.working_dir.unwrap_or_default(),
+            home: config.env.iter().flatten().find_map(|pair| Some(pair.strip_prefix("HOME=")?.to_owned())),
+            default_command: config.entrypoint.into_iter().chain(config.cmd).flatten().collect(),
+            labels: config.labels.unwrap_or_default(),
         }))
+    }
+
+    /// Whether [`Self::image`] can describe another variant than the one that the engine prefers.
+    pub fn can_choose_a_variant(&self) -> bool {
+        self.facts().containerd_store && self.facts().speaks((1, 49))
+    }
+
+    async fn asked_variant(&self, id: &str) -> Result<Option<ImageInspect>> {
+        let asked = &self.identity().platform;
+        if asked.is_empty() || !self.can_choose_a_variant() {
+            return Ok(None);
+        }
+        let parts: HashMap<_, _> =
+            ["os", "architecture", "variant"].into_iter().zip(asked.split('/')).collect();
+        let query = utf8_percent_encode(&serde_json::to_string(&parts)?, NON_ALPHANUMERIC).to_string();
+        let with_platform = move |path: &str| format!("{path}?platform={query}");
+        let docker = pin_version(self.docker().clone(), self.facts().api.clone(), with_platform);
+        docker.inspect_image(id).await.found(&format!("look up {id} for {asked}"))
     }
 
     /// The images that have each of `labels` (`key` or `key=value`), newest first.
@@ -98,8 +121,13 @@ impl Engine {
         }
     }
 
-    pub async fn pull(&self, reference: &str, mut progress: impl FnMut(String)) -> Result<()> {
-        let credentials = registry::login_for(self.endpoint(), reference).await?;
+    pub async fn pull(
+        &self,
+        reference: &str,
+        logins: &RegistryLogins,
+        mut progress: impl FnMut(String),
+    ) -> Result<()> {
+        let credentials = logins.for_image(reference).await;
         // Without a tag, the engine would pull every tag.
         let has_version = reference.rsplit('/').next().is_some_and(|name| name.contains([':', '@']));
         let options = CreateImageOptions {

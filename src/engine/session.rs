@@ -1,27 +1,29 @@
 //! A BuildKit session: the connection over which a build asks for its files and registry logins.
-//!
-//! With the containerd image store, BuildKit cannot read a context sent as the request's body
-//! (moby/moby#47717), and the session that bollard opens serves no files.
 
-use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use bollard::auth::DockerCredentials;
 use bollard::health::health_check_response::ServingStatus;
 use bollard::health::health_server::{Health, HealthServer};
+use bollard::moby::buildkit::v1::BytesMessage;
+use bollard::moby::buildkit::v1::control_client::ControlClient;
 use bollard::moby::filesync::v1::auth_server::{Auth, AuthServer};
 use bollard::moby::filesync::v1::file_sync_server::FileSyncServer;
 use bollard::{health, moby::filesync::v1 as auth};
+use futures::future::ready;
 use futures::stream::{self, BoxStream, StreamExt};
-use tokio::net::UnixStream;
+use tokio::io::{AsyncWriteExt, DuplexStream};
+use tokio_util::io::ReaderStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
+use tonic::transport::Channel;
 use tonic::{Request, Response, Status};
 
 use super::file_sync::BuildFiles;
-use super::{Endpoint, hijack};
+use super::registry::RegistryLogins;
 use crate::digest::random_hex;
+
+const MESSAGE_BYTES: usize = 256 * 1024;
 
 /// Ends when dropped.
 pub struct Session {
@@ -30,20 +32,18 @@ pub struct Session {
 }
 
 struct Services {
-    /// By host.
-    logins: HashMap<String, DockerCredentials>,
+    logins: RegistryLogins,
 }
 
 impl Session {
     pub async fn open(
-        endpoint: &Endpoint,
+        control: &mut ControlClient<Channel>,
         files: BuildFiles,
-        logins: HashMap<String, DockerCredentials>,
+        logins: RegistryLogins,
     ) -> Result<Self> {
-        let id = random_hex(16);
-        let connection = hand_over(endpoint, &id).await.context("cannot open a build session")?;
+        let (id, ended) = (random_hex(16), CancellationToken::new());
+        let connection = tunnel(control, &id, &ended).await.context("cannot open a build session")?;
         let services = Arc::new(Services { logins });
-        let ended = CancellationToken::new();
         let connections = stream::iter([io::Result::Ok(connection)]).chain(stream::pending());
         let server = tonic::transport::Server::builder()
             // BuildKit asks for every file at once, and h2 hangs up unless the window has room for that.
@@ -56,17 +56,39 @@ impl Session {
     }
 }
 
-/// A connection to the engine on which the engine is the client.
-async fn hand_over(endpoint: &Endpoint, id: &str) -> Result<UnixStream> {
-    // Sessions with one shared key share their files, of which BuildKit compares only sizes and times.
-    let headers = format!(
-        "Upgrade: h2c\r\n\
-         X-Docker-Expose-Session-Uuid: {id}\r\n\
-         X-Docker-Expose-Session-Sharedkey: {id}\r\n\
-         X-Docker-Expose-Session-Grpc-Method: /moby.filesync.v1.FileSync/DiffCopy\r\n\
-         X-Docker-Expose-Session-Grpc-Method: /moby.filesync.v1.Auth/Credentials\r\n"
-    );
-    hijack::post(endpoint, "/session", &headers, "").await
+/// A connection on which the engine is the client. Its bytes travel as the messages of one long call.
+async fn tunnel(
+    control: &mut ControlClient<Channel>,
+    id: &str,
+    ended: &CancellationToken,
+) -> Result<DuplexStream> {
+    let (connection, far_end) = tokio::io::duplex(MESSAGE_BYTES);
+    let (outgoing, mut incoming) = tokio::io::split(far_end);
+    let messages = ReaderStream::with_capacity(outgoing, MESSAGE_BYTES)
+        .filter_map(|bytes| ready(bytes.ok().map(|bytes| BytesMessage { data: bytes.into() })));
+    let mut request = Request::new(messages);
+    for (name, value) in [
+        ("x-docker-expose-session-uuid", id),
+        // Sessions with one shared key share their files, of which BuildKit compares only sizes and times.
+        ("x-docker-expose-session-sharedkey", id),
+        ("x-docker-expose-session-grpc-method", "/moby.filesync.v1.FileSync/DiffCopy"),
+        ("x-docker-expose-session-grpc-method", "/moby.filesync.v1.Auth/Credentials"),
+    ] {
+        request.metadata_mut().append(name, value.parse()?);
+    }
+    let mut answers = control.session(request).await?.into_inner();
+    let ended = ended.clone();
+    tokio::spawn(async move {
+        let relay = async {
+            while let Some(message) = answers.message().await? {
+                incoming.write_all(&message.data).await?;
+            }
+            anyhow::Ok(())
+        };
+        ended.run_until_cancelled(relay).await;
+        incoming.shutdown().await
+    });
+    Ok(connection)
 }
 
 type Answer<T> = Result<Response<T>, Status>;
@@ -82,7 +104,7 @@ impl Auth for Services {
         &self,
         asked: Request<auth::CredentialsRequest>,
     ) -> Answer<auth::CredentialsResponse> {
-        let login = self.logins.get(&asked.get_ref().host).cloned().unwrap_or_default();
+        let login = self.logins.for_host(&asked.get_ref().host).await.unwrap_or_default();
         Ok(Response::new(auth::CredentialsResponse {
             username: login.username.unwrap_or_default(),
             secret: login.identitytoken.or(login.password).unwrap_or_default(),

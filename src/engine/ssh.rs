@@ -14,7 +14,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 use tokio::sync::Semaphore;
 
 /// By default sshd starts dropping connections once ten are logging in.
@@ -43,8 +43,9 @@ pub fn open(host: &str, request_seconds: u64) -> Result<Docker, ApiError> {
     )
 }
 
-pub async fn dial(host: &str) -> io::Result<UnixStream> {
-    let (mut ours, theirs) = UnixStream::pair()?;
+/// A connection that may still be logging in, and the process that carries it.
+pub fn start(host: &str) -> io::Result<(UnixStream, Child)> {
+    let (ours, theirs) = UnixStream::pair()?;
     let theirs = OwnedFd::from(theirs.into_std()?);
     let ssh = Command::new("ssh")
         .args(["-T", "-o", "BatchMode=yes", "-o", "ServerAliveInterval=15", "--", host])
@@ -56,6 +57,12 @@ pub async fn dial(host: &str) -> io::Result<UnixStream> {
         .process_group(0)
         .spawn()
         .map_err(|error| io::Error::other(format!("cannot run ssh: {error}")))?;
+    Ok((ours, ssh))
+}
+
+/// A connection on which the engine has answered in HTTP/1, or else ssh's complaint.
+pub async fn dial(host: &str) -> io::Result<UnixStream> {
+    let (mut ours, ssh) = start(host)?;
     let ended = tokio::spawn(ssh.wait_with_output());
     if ping(&mut ours).await.is_ok() {
         return Ok(ours);

@@ -27,7 +27,7 @@ impl Images {
             let home = image.home.clone().unwrap_or_else(|| "/root".to_owned());
             return Ok(Account { owner: Owner { uid: 0, gid: 0 }, home, needs_home: false });
         }
-        let key = Digest::new("account 1").add(&image.id).add(user).finish();
+        let key = Digest::new("account 1").add(&image.variant_id).add(user).finish();
         let remembered = self.state.folder("cache/accounts")?.join(&key);
         let recall_or_look_up = async {
             if let Some(account) =

@@ -6,9 +6,11 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 
+use super::features::{MissingFeature, missing_feature};
+use super::retry::Backoff;
 use super::{
-    BUILT_AT_LABEL, FAMILY_LABEL, Images, NAME_LABEL, ORIGIN_LABEL, Policy, REALM_LABEL, REPOSITORY,
-    ReadyImage, tag::tag,
+    BUILT_AT_LABEL, FAMILY_LABEL, Images, NAME_LABEL, ORIGIN_LABEL, Policy, REPOSITORY, ReadyImage,
+    TRUST_DOMAIN_LABEL, tag::tag,
 };
 use crate::digest::{Digest, random_hex};
 use crate::engine::{BuildSpec, ImageListing, Labels};
@@ -43,8 +45,9 @@ impl Images {
         }
         if policy == Policy::NeverBuild {
             let members = self.family_members(&self.family(name, build)).await?;
-            let newest =
-                members.into_iter().find(|image| image.labels.get(REALM_LABEL) == Some(&self.realm(build)));
+            let newest = members
+                .into_iter()
+                .find(|image| image.labels.get(TRUST_DOMAIN_LABEL) == Some(&self.trust_domain(build)));
             let Some(tag) = newest.and_then(|image| image.tags.into_iter().next()) else {
                 bail!("it has never been built, and --no-build is on; run `ocdock build` once");
             };
@@ -98,6 +101,7 @@ impl Images {
         self.events.send(Event::ImageStarted { name: name.to_owned(), action: ImageAction::Build });
         let mut args = build.args.clone();
         args.extend(parent.map(|parent| ("PARENT".to_owned(), parent.reference.clone())));
+        let events = self.events.clone();
         let spec = BuildSpec {
             tag: tag.to_owned(),
             dockerfile: context.dockerfile_name().to_owned(),
@@ -108,6 +112,8 @@ impl Images {
             labels: self.labels(name, build),
             network: self.sources.build_network.clone(),
             without_cache: self.sources.policy == Policy::AlwaysBuild,
+            cache_namespace: None,
+            logins: self.engine.endpoint().registry_logins(move |warning| events.notice(warning)),
             scratch: self.sources.live.folder().to_owned(),
         };
         let (events, image) = (self.events.clone(), name.to_owned());
@@ -121,11 +127,27 @@ impl Images {
                     })
                 });
         let mut logged = Ok(());
-        let write_context = move |out: &mut dyn Write| context.write_tar(out);
-        let output =
+        let mut output =
             |bytes: &[u8]| logged = std::mem::replace(&mut logged, Ok(())).and_then(|()| log.write(bytes));
-        if let Err(error) = self.engine.build(spec, write_context, output).await {
-            let reason = JobError::of(error).reason;
+        let built = async {
+            let mut backoff = Backoff::new(name, &self.events);
+            loop {
+                let context = Arc::clone(&context);
+                let write_context = move |out: &mut dyn Write| context.write_tar(out);
+                match self.engine.build(spec.clone(), write_context, &mut output).await {
+                    Ok(()) => return anyhow::Ok(()),
+                    Err(error) => backoff.pause_after(error).await?,
+                }
+            }
+        };
+        if let Err(error) = built.await {
+            let mut reason = JobError::of(error).reason;
+            let version = self.engine.facts().docker_version();
+            if let Some(MissingFeature { cause, fix }) =
+                version.and_then(|version| missing_feature(&spec.dockerfile_text, version))
+            {
+                reason = format!("{cause}: {fix}. {} says: {reason}", self.engine.facts().product);
+            }
             let tail = log.finish().map(|()| log.tail())?;
             log.write(format!("{reason}\n").as_bytes())?;
             return Err(JobError {
@@ -147,7 +169,7 @@ impl Images {
         let mut labels = self.engine.cache_labels("image");
         labels.insert(NAME_LABEL.to_owned(), name.to_owned());
         labels.insert(FAMILY_LABEL.to_owned(), self.family(name, build));
-        labels.insert(REALM_LABEL.to_owned(), self.realm(build));
+        labels.insert(TRUST_DOMAIN_LABEL.to_owned(), self.trust_domain(build));
         labels.insert(
             BUILT_AT_LABEL.to_owned(),
             humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
@@ -157,7 +179,7 @@ impl Images {
         labels
     }
 
-    fn realm(&self, build: &Build) -> String {
+    fn trust_domain(&self, build: &Build) -> String {
         match build.context {
             BuildSource::Checkout(_) => self.sources.build_realm.clone(),
             BuildSource::Pack(_) => "pack".to_owned(),

@@ -3,6 +3,8 @@
 mod account;
 mod build;
 mod evict;
+mod features;
+mod retry;
 mod tag;
 mod tools;
 
@@ -11,7 +13,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 
@@ -24,13 +26,15 @@ use crate::plan::Image;
 use crate::stage::Snapshot;
 use crate::state::{LiveRun, Lock, State};
 pub use account::Account;
+use retry::{Backoff, is_rate_limit};
 
 /// How the names of built images start.
 pub const REPOSITORY: &str = "ocdock/image";
 const NAME_LABEL: &str = "ocdock.name";
 /// The images of one name from one pack and kind of context, of which the newest few are kept.
 const FAMILY_LABEL: &str = "ocdock.family";
-const REALM_LABEL: &str = "ocdock.realm";
+/// Images of version 0.1 have it under this name.
+const TRUST_DOMAIN_LABEL: &str = "ocdock.realm";
 const ORIGIN_LABEL: &str = "ocdock.built-from";
 /// `Created` will not do: BuildKit keeps the time of the newest layer.
 const BUILT_AT_LABEL: &str = "ocdock.built-at";
@@ -156,11 +160,13 @@ impl Images {
             Some(details) => details,
             None => self.pull(name, reference).await?,
         };
-        ensure!(
-            fits(&details),
-            "{reference} is for {}, and the registry has none for {wanted}",
-            details.platform
-        );
+        if !fits(&details) {
+            let cause = match self.engine.facts().containerd_store && !self.engine.can_choose_a_variant() {
+                true => "before Docker 28.1 the containerd store does not show its variant",
+                false => "the registry has none",
+            };
+            bail!("{reference} is for {}, and {cause} for {wanted}", details.platform);
+        }
         let native = &self.engine.facts().platform;
         if wanted.is_empty() && details.platform != *native {
             let fix = format!("`--platform {native}` pulls the engine's own");
@@ -172,10 +178,15 @@ impl Images {
     async fn pull(&self, name: &str, reference: &str) -> Result<ImageDetails> {
         self.events.send(Event::ImageStarted { name: name.to_owned(), action: ImageAction::Pull });
         let progress = |line| self.events.send(Event::ImageProgress { name: name.to_owned(), line });
-        // Registries hiccup, and a night's run should not be lost to that.
-        if self.engine.pull(reference, progress).await.is_err() {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            self.engine.pull(reference, progress).await?;
+        let events = self.events.clone();
+        let logins = self.engine.endpoint().registry_logins(move |warning| events.notice(warning));
+        let (mut backoff, mut has_failed) = (Backoff::new(name, &self.events), false);
+        while let Err(error) = self.engine.pull(reference, &logins, progress).await {
+            // Any failure gets a second try, as registries drop connections now and then.
+            match is_rate_limit(&error) || std::mem::replace(&mut has_failed, true) {
+                true => backoff.pause_after(error).await?,
+                false => tokio::time::sleep(Duration::from_secs(1)).await,
+            }
         }
         self.engine.image(reference).await?.context("the engine lost the image that it pulled")
     }

@@ -13,7 +13,8 @@ impl Images {
     /// A read-only mount of `folder` as the image `name` has it.
     pub async fn lend(&self, name: &str, folder: &str) -> Result<Mount> {
         let image = self.get(name).await?;
-        let key = Digest::new("tools 1").add(self.owner()).add(&image.details.id).add(folder).finish();
+        let key =
+            Digest::new("tools 1").add(self.owner()).add(&image.details.variant_id).add(folder).finish();
         let volume = format!("ocdock-tools-{key}");
         let fill = self.fill(name, &image.details.id, folder, volume.clone());
         let source = MountSource::Volume(self.tool_volumes.get(volume, fill).await?);

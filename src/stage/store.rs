@@ -37,7 +37,7 @@ impl Family {
         let StageSpec { base, owner, git, inputs, setup_inputs, caches: _ } = *spec;
         let mut id = Digest::new("stage family 2");
         // The variants of a multi-platform image share its id.
-        id.add(state_owner).add(&base.id).add(base.config.diff_ids.concat());
+        id.add(state_owner).add(&base.variant_id).add(base.config.diff_ids.concat());
         id.add(owner.uid.to_le_bytes()).add(owner.gid.to_le_bytes());
         id.add(json!([inputs, setup_inputs, git == Some(Git::History)]).to_string());
         Self {
