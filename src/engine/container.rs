@@ -28,6 +28,11 @@ pub struct ContainerSpec {
     pub mounts: Vec<Mount>,
     pub memory: Option<u64>,
     pub cpus: Option<f64>,
+    /// The size of `/dev/shm`, in bytes.
+    pub shm: Option<u64>,
+    pub privileged: bool,
+    /// Entries for `/etc/hosts`, each `NAME:ADDRESS`.
+    pub extra_hosts: Vec<String>,
     pub labels: Labels,
 }
 
@@ -40,6 +45,8 @@ pub enum Attachment {
         network: Arc<Network>,
         alias: String,
     },
+    /// Shares a running container's network, its loopback included.
+    Joined(Arc<Container>),
 }
 
 #[derive(Debug, Clone)]
@@ -55,6 +62,8 @@ pub enum MountSource {
     Volume(String),
     /// If the volume is empty, the engine first copies the image's folder into it.
     VolumeFilledFromImage(String),
+    /// Starts as a copy of the image's folder, and goes with the container.
+    AnonymousVolume,
 }
 
 pub struct Container {
@@ -229,6 +238,7 @@ fn create_body(spec: &ContainerSpec, mut labels: Labels) -> ContainerCreateBody 
     let (network_mode, networking_config) = match &spec.network {
         Attachment::None => (Some("none".to_owned()), None),
         Attachment::EngineDefault => (None, None),
+        Attachment::Joined(other) => (Some(format!("container:{}", other.id)), None),
         Attachment::Private { network, alias } => {
             let endpoint = EndpointSettings { aliases: Some(vec![alias.clone()]), ..Default::default() };
             let endpoints_config = Some([(network.name.clone(), endpoint)].into());
@@ -256,6 +266,9 @@ fn create_body(spec: &ContainerSpec, mut labels: Labels) -> ContainerCreateBody 
             // Without this, swap would double the limit.
             memory_swap: memory,
             nano_cpus: spec.cpus.map(|cpus| (cpus * 1e9) as i64),
+            shm_size: spec.shm.map(|bytes| bytes as i64),
+            privileged: Some(spec.privileged),
+            extra_hosts: Some(spec.extra_hosts.clone()),
             ..Default::default()
         }),
         ..Default::default()
@@ -276,6 +289,7 @@ fn api_mount(mount: &Mount, labels: &Labels) -> models::Mount {
         MountSource::HostFolder(path) => (models::MountType::BIND, path.display().to_string(), None),
         MountSource::Volume(name) => volume(name, false),
         MountSource::VolumeFilledFromImage(name) => volume(name, true),
+        MountSource::AnonymousVolume => volume(&String::new(), true),
     };
     models::Mount {
         typ: Some(typ),

@@ -4,6 +4,7 @@ mod account;
 mod build;
 mod evict;
 mod features;
+mod helper;
 mod retry;
 mod tag;
 mod tools;
@@ -91,7 +92,8 @@ pub struct Images {
 }
 
 impl Images {
-    pub fn new(engine: Engine, state: State, events: Sender, sources: Sources) -> Self {
+    pub fn new(engine: Engine, state: State, events: Sender, mut sources: Sources) -> Self {
+        sources.images.insert(helper::NAME.to_owned(), helper::image());
         Self {
             engine,
             state,

@@ -121,6 +121,7 @@ impl Project {
         let mut command = Command::new(program);
         command.current_dir(&self.checkout).env_clear().env("HOME", &self.home).stdin(Stdio::null());
         command.envs(env::vars_os().filter(|(name, _)| name == "PATH" || name == "DOCKER_HOST"));
+        command.env("OCDOCK_HELPER_IMAGE", IMAGE);
         command
     }
 

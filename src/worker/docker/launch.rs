@@ -87,6 +87,8 @@ impl Launch<'_> {
             // More than the engine has would be refused, and is no limit anyway.
             cpus: self.planned.cpus.map(|cpus| cpus.min(engine.facts().cpus as f64)),
             labels: self.grant.loans().map(|_| (WRITE_BACK_LABEL.to_owned(), "yes".to_owned())).collect(),
+            shm: self.planned.shm,
+            ..Default::default()
         };
         // A token that is to be written back outlives the folder, and no file can be read from a container whose mount is gone.
         let may_mount = engine.facts().may_bind_host && self.grant.loans().next().is_none();
