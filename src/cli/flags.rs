@@ -15,6 +15,7 @@ use crate::session::RunOptions;
 const SUBJECT: &str = "What to test";
 const RUNNING: &str = "How to run";
 const LOGINS: &str = "Logins and variables";
+const HOST: &str = "Reaching the host";
 const RESULTS: &str = "Results";
 
 #[derive(Debug, Clone, Default, Args)]
@@ -65,6 +66,12 @@ pub struct Flags {
     /// Open a shell in a failed job's container, with its services still up
     #[arg(long, global = true, help_heading = RUNNING)]
     pub shell_on_failure: bool,
+    /// Do not run a job that has passed with the same recipe, images and files
+    #[arg(long, global = true, help_heading = RUNNING)]
+    pub reuse: bool,
+    /// Run again after each change, with --reuse
+    #[arg(long, global = true, help_heading = RUNNING)]
+    pub watch: bool,
     /// The docker context whose engine to use
     #[arg(long, global = true, value_name = "NAME", help_heading = RUNNING)]
     pub context: Option<String>,
@@ -81,6 +88,16 @@ pub struct Flags {
     /// Hand logins to a commit that no local branch contains
     #[arg(long, global = true, help_heading = LOGINS)]
     pub trust_ref: bool,
+
+    /// Write the matching files that the job or shell changed into the checkout
+    #[arg(long, global = true, value_name = "GLOB", help_heading = HOST)]
+    pub copy_back: Vec<String>,
+    /// Let jobs reach this port of the host's loopback, as host.docker.internal:PORT
+    #[arg(long = "host-port", global = true, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..), help_heading = HOST)]
+    pub host_ports: Vec<u16>,
+    /// Let jobs with `docker: true` have a privileged engine of their own
+    #[arg(long, global = true, help_heading = HOST)]
+    pub allow_privileged: bool,
 
     /// The run's folder [default: a new one in the state folder]
     #[arg(long, global = true, value_name = "DIR", help_heading = RESULTS)]
@@ -128,11 +145,16 @@ impl Flags {
             no_build: typed.no_build || (earlier.no_build && !typed.rebuild),
             rebuild: typed.rebuild || (earlier.rebuild && !typed.no_build),
             shell_on_failure: typed.shell_on_failure || earlier.shell_on_failure,
+            reuse: typed.reuse || earlier.reuse,
+            watch: typed.watch || earlier.watch,
             context: typed.context.or(earlier.context),
             env: earlier.env.into_iter().chain(typed.env).collect(),
             logins: typed.logins.or(earlier.logins),
             refresh: typed.refresh.or(earlier.refresh),
             trust_ref: typed.trust_ref || earlier.trust_ref,
+            copy_back: [earlier.copy_back, typed.copy_back].concat(),
+            host_ports: [earlier.host_ports, typed.host_ports].concat(),
+            allow_privileged: typed.allow_privileged || earlier.allow_privileged,
             out: typed.out.or(earlier.out),
             json: typed.json || earlier.json,
             verbose: typed.verbose || earlier.verbose,

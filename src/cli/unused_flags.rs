@@ -22,14 +22,15 @@ fn effective(command: Option<&Command>) -> Effective {
     use Effective::*;
     match command {
         None | Some(Command::All | Command::Run { .. } | Command::Rerun) => AllBut(""),
-        Some(Command::Bisect(_)) => AllBut("--ref"),
+        Some(Command::Bisect(_)) => AllBut("--ref --watch"),
         Some(Command::Repro { job_or_file }) if repro_file(job_or_file).is_some() => {
-            AllBut("--pack --release --ref")
+            AllBut("--pack --release --ref --watch")
         }
         Some(Command::Repro { .. }) => Only("-C --pack --env --out"),
         Some(Command::Plan { .. }) => Only(
             "-C --pack --release --ref --mock --retries --repeat --timeout --shard --env --logins --refresh \
-             --trust-ref --json --require --",
+             --trust-ref --json --require --reuse --platform --context --no-build --rebuild --host-port \
+             --allow-privileged --",
         ),
         Some(Command::Check) => {
             Only("-C --pack --release --ref --mock --env --logins --trust-ref --json --require")
@@ -40,7 +41,7 @@ fn effective(command: Option<&Command>) -> Effective {
         ),
         Some(Command::Shell { .. }) => Only(
             "-C --pack --release --ref --platform --mock --no-build --rebuild --context --env --logins --refresh \
-             --trust-ref --",
+             --trust-ref --copy-back --host-port --allow-privileged --",
         ),
         Some(Command::Doctor) => Only("-C --pack --mock --context --env --logins --refresh --json"),
         Some(Command::List) => Only("-C --pack --release --mock --json"),

@@ -37,6 +37,8 @@ pub struct RunOptions {
     pub no_build: bool,
     pub rebuild: bool,
     pub shell_on_failure: bool,
+    pub reuse: bool,
+    pub watch: bool,
     pub context: Option<String>,
 
     /// A variable without a value takes the host's.
@@ -44,6 +46,10 @@ pub struct RunOptions {
     pub logins: Option<String>,
     pub refresh: Option<Refresh>,
     pub trust_ref: bool,
+
+    pub copy_back: Vec<String>,
+    pub host_ports: Vec<u16>,
+    pub allow_privileged: bool,
 
     pub out: Option<PathBuf>,
     pub json: bool,
@@ -70,10 +76,18 @@ impl RunOptions {
             ),
         ];
         let variables = self.env.keys().map(|name| ("-e", Some(name.clone())));
-        let valued =
-            valued.into_iter().chain(variables).filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
-        let switches =
-            [("--mock", self.mock), ("--no-build", self.no_build), ("--trust-ref", self.trust_ref)];
+        let ports = self.host_ports.iter().map(|port| ("--host-port", Some(port.to_string())));
+        let valued = valued
+            .into_iter()
+            .chain(ports)
+            .chain(variables)
+            .filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
+        let switches = [
+            ("--mock", self.mock),
+            ("--no-build", self.no_build),
+            ("--trust-ref", self.trust_ref),
+            ("--allow-privileged", self.allow_privileged),
+        ];
         valued
             .flatten()
             .chain(switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_owned()))

@@ -43,7 +43,14 @@ pub(super) fn remember(session: &Session, run: &RunInfo) -> Result<()> {
     let args_hold_a_secret = options.args.iter().any(|arg| caller.secrets.are_in(arg));
     options.args.retain(|_| !args_hold_a_secret);
     // These are about that one call, and not about its jobs.
-    let options = RunOptions { checkout: None, out: None, shard: None, shell_on_failure: false, ..options };
+    let options = RunOptions {
+        checkout: None,
+        out: None,
+        shard: None,
+        shell_on_failure: false,
+        copy_back: Vec::new(),
+        ..options
+    };
     let remembered = Remembered {
         run: run.run.clone(),
         options: Some(options),
