@@ -7,12 +7,14 @@ import { type Attachment, agentTurn, assertHas } from "./lib/agent.ts";
 import { flagEnv, numberEnv } from "./lib/env.ts";
 import { startGateway } from "./lib/gateway.ts";
 import { codeImage } from "./lib/image.ts";
+import { ownRuntime } from "./lib/openai.ts";
 import type { Config } from "./lib/openclaw.ts";
 import { callTools, echo, readImage } from "./lib/prompts.ts";
 import type { Rpc } from "./lib/rpc.ts";
 import { knownKeys } from "./lib/schema.ts";
 import { nonce, probe, skipStep, step } from "./lib/steps.ts";
-import { assertAnsweredBy, installation, type Model, selectModels } from "./models/catalog.ts";
+import { assertAnsweredBy, type Model, selectModels } from "./models/catalog.ts";
+import { installation } from "./models/installation.ts";
 import { readSelection } from "./models/selection.ts";
 import { Tally } from "./models/tally.ts";
 
@@ -32,7 +34,7 @@ await probe("live-gateway", async () => {
   if (models.length === 0) return tally.conclude();
 
   mkdirSync(claw.workspace, { recursive: true });
-  claw.configure(agentConfig(models, (await knownKeys(claw))("tools.codeMode")));
+  claw.configure(agentConfig(models, await knownKeys(claw)));
   const rpc = await (await startGateway(claw)).connect();
   for (const { ref, seesImages } of models) {
     await tally.attempt(ref, async () => {
@@ -52,15 +54,17 @@ await probe("live-gateway", async () => {
   tally.conclude();
 });
 
-function agentConfig(models: Model[], hasCodeMode: boolean): Config {
+function agentConfig(models: Model[], knows: (path: string) => boolean): Config {
+  const settings = (ref: string) =>
+    ref.startsWith("openai/") ? ownRuntime(knows, "agents.defaults.models.*") : {};
   const defaults = {
     model: { primary: models[0]?.ref },
-    models: Object.fromEntries(models.map(({ ref }) => [ref, {}])),
+    models: Object.fromEntries(models.map(({ ref }) => [ref, settings(ref)])),
     sandbox: { mode: "off" },
     skipBootstrap: true,
   };
   // Code mode would hide `read` and `exec` behind a script that the model has to write.
-  return { agents: { defaults }, tools: hasCodeMode ? { codeMode: false } : {} };
+  return { agents: { defaults }, tools: knows("tools.codeMode") ? { codeMode: false } : {} };
 }
 
 async function openSession(rpc: Rpc, ref: string): Promise<Ask> {

@@ -3,7 +3,8 @@ import { assertHas } from "./lib/agent.ts";
 import { numberEnv } from "./lib/env.ts";
 import { echo } from "./lib/prompts.ts";
 import { nonce, probe, step } from "./lib/steps.ts";
-import { assertAnsweredBy, installation, selectModels } from "./models/catalog.ts";
+import { assertAnsweredBy, selectModels } from "./models/catalog.ts";
+import { installation } from "./models/installation.ts";
 import { readSelection } from "./models/selection.ts";
 import { Tally } from "./models/tally.ts";
 

@@ -6,8 +6,10 @@ import { assertHas } from "./lib/agent.ts";
 import { CHECKOUT, firstScript, prepareCheckout, runInCheckout } from "./lib/checkout.ts";
 import { isMock, isRelease } from "./lib/env.ts";
 import { startGateway } from "./lib/gateway.ts";
+import { ownRuntime } from "./lib/openai.ts";
 import { type Config, OpenClaw } from "./lib/openclaw.ts";
 import { MOCK_MODEL, mockModelConfig, whoWasTold } from "./lib/provider.ts";
+import { knownKeys } from "./lib/schema.ts";
 import { nonce, note, probe, skipStep, step } from "./lib/steps.ts";
 import { atLeast, version } from "./lib/version.ts";
 import { Chat } from "./plugins/chat.ts";
@@ -30,7 +32,7 @@ await probe("plugins", async () => {
   const extensions = join(claw.stateDir, "extensions");
   const dropped = pingPlugin("dropped", join(extensions, "dropped"));
   const bundle = claudeBundle(extensions);
-  const model = modelConfig();
+  const model = await modelConfig(claw);
   claw.configure(model ?? {}, {
     commands: { text: true, plugins: true },
     // Later gateways run only what is enabled by name, though the list says `loaded` without.
@@ -142,11 +144,17 @@ async function runBundleCommand(chat: Chat, bundle: Bundle): Promise<void> {
   if (isMock) await whoWasTold(token);
 }
 
-function modelConfig(): Config | undefined {
+async function modelConfig(claw: OpenClaw): Promise<Config | undefined> {
   if (isMock) return { ...mockModelConfig(), ...defaultModel(MOCK_MODEL) };
   const { OPENAI_API_KEY: apiKey, OPENAI_BASE_URL: baseUrl } = process.env;
   if (!apiKey) return undefined;
-  const openai = { apiKey, baseUrl: baseUrl || "https://api.openai.com/v1", models: [] };
+  const runtime = ownRuntime(await knownKeys(claw), "models.providers.*");
+  const openai = {
+    apiKey,
+    baseUrl: baseUrl || "https://api.openai.com/v1",
+    models: [],
+    ...runtime,
+  };
   return { models: { providers: { openai } }, ...defaultModel("openai/gpt-4.1-mini") };
 }
 

@@ -9,6 +9,8 @@ matrix:
 auth:
   any: ${{ matrix.preset.provider || env.OPENCLAW_LIVE_GATEWAY_PROVIDERS || 'all' }}
   optional: ['${{ matrix.preset.state }}']
+  # OpenClaw can call OpenAI's models with a Codex subscription.
+  alternatives: { openai: [codex] }
 env:
   OPENCLAW_LIVE_GATEWAY_MODELS: ${{ matrix.preset.model || env.OPENCLAW_LIVE_GATEWAY_MODELS || 'modern' }}
   OPENCLAW_LIVE_GATEWAY_PROVIDERS: ${{ matrix.preset.provider || env.OPENCLAW_LIVE_GATEWAY_PROVIDERS }}
@@ -30,6 +32,7 @@ release:
 mock:
   auth:
     any: ${{ matrix.preset.provider || env.OPENCLAW_LIVE_GATEWAY_PROVIDERS || 'anthropic,openai,google' }}
+    alternatives: null
   env:
     # Every step, and time for a busy machine.
     OPENCLAW_LIVE_GATEWAY_SMOKE: '0'

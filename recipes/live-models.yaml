@@ -9,6 +9,8 @@ matrix:
 auth:
   any: ${{ matrix.preset.provider || env.OPENCLAW_LIVE_PROVIDERS || 'all' }}
   optional: ['${{ matrix.preset.state }}']
+  # OpenClaw can call OpenAI's models with a Codex subscription.
+  alternatives: { openai: [codex] }
 env:
   OPENCLAW_LIVE_MODELS: ${{ matrix.preset.model || env.OPENCLAW_LIVE_MODELS || 'modern' }}
   OPENCLAW_LIVE_PROVIDERS: ${{ matrix.preset.provider || env.OPENCLAW_LIVE_PROVIDERS }}
@@ -25,6 +27,7 @@ release:
 mock:
   auth:
     any: ${{ matrix.preset.provider || env.OPENCLAW_LIVE_PROVIDERS || 'anthropic,openai,google' }}
+    alternatives: null
   env:
     # Time for a busy machine.
     OPENCLAW_LIVE_SETUP_TIMEOUT_MS: '300000'

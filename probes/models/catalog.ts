@@ -1,13 +1,11 @@
-// The models of a release that the job has credentials for, and the installation to call them from.
+// The models of a release that the job has credentials for.
 import assert from "node:assert/strict";
-import { rmSync } from "node:fs";
-import { flagEnv, isMock } from "../lib/env.ts";
-import { type Config, OpenClaw } from "../lib/openclaw.ts";
-import { adoptProfiles } from "../lib/profiles.ts";
+import { isMock } from "../lib/env.ts";
+import type { OpenClaw } from "../lib/openclaw.ts";
 import { whoWasTold } from "../lib/provider.ts";
 import { note } from "../lib/steps.ts";
-import { atLeast, version } from "../lib/version.ts";
-import { MOCKED_MODELS, mockedProvidersConfig } from "./mocked.ts";
+import { atLeast } from "../lib/version.ts";
+import { MOCKED_MODELS } from "./mocked.ts";
 import {
   allowsProvider,
   apiProviders,
@@ -22,22 +20,6 @@ export type Model = { ref: string; seesImages: boolean };
 type Listed = { key: string; input: string; available: boolean | null };
 
 const LISTING_MS = 900_000;
-const PROVIDER_KEY = /_API_KEY(S|_\w+)?$|_OAUTH_TOKEN$|^OPENCLAW_LIVE_\w+_KEYS?$/;
-
-/** The job's copy of the user's state. Of the config, only what concerns models is kept. */
-export function installation(): OpenClaw {
-  note(`OpenClaw ${version()}`);
-  const claw = OpenClaw.withLogins();
-  // The rest names paths of the host, and channels that a test must not join.
-  const { models, auth, env, secrets } = claw.readConfig<Config>();
-  rmSync(claw.configPath, { force: true });
-  claw.configure({ models, auth, env, secrets }, isMock ? mockedProvidersConfig() : {});
-  adoptProfiles(claw);
-  if (flagEnv("OPENCLAW_LIVE_REQUIRE_PROFILE_KEYS", false)) {
-    for (const name of Object.keys(claw.env)) if (PROVIDER_KEY.test(name)) delete claw.env[name];
-  }
-  return claw;
-}
 
 export async function selectModels(claw: OpenClaw, selection: Selection): Promise<Model[]> {
   const models = await listModels(claw);

@@ -5,12 +5,11 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { CHECKOUT, runLiveTest } from "../lib/checkout.ts";
-import { isMock, requiredEnv } from "../lib/env.ts";
-import { OpenClaw } from "../lib/openclaw.ts";
+import { saveProfiles } from "../lib/profiles.ts";
 import { probe, skip } from "../lib/steps.ts";
-import { mockedProvidersConfig } from "./mocked.ts";
+import { installation } from "./installation.ts";
 import { Progress } from "./progress.ts";
-import { readSelection } from "./selection.ts";
+import { allowsProvider, readSelection } from "./selection.ts";
 import { Tally } from "./tally.ts";
 
 const LANES: Record<string, { file: string; prefix: string }> = {
@@ -34,14 +33,14 @@ await probe(name, async () => {
     [`${lane.prefix}_PROVIDERS`]: selection.providers.join(","),
     [`${lane.prefix}_MODELS`]: selection.named.join(",") || "modern",
     // The job's home is a copy already, and Vitest's second copy lacks the profiles in SQLite.
-    OPENCLAW_LIVE_USE_REAL_HOME: isMock ? "1" : process.env.OPENCLAW_LIVE_USE_REAL_HOME,
+    OPENCLAW_LIVE_USE_REAL_HOME: "1",
   };
-  if (isMock) {
-    const claw = OpenClaw.withLogins().configure(mockedProvidersConfig());
-    if (selection.providers.includes("openai") && wantsOpenAiProfile(lane.file)) {
-      const input = requiredEnv("OPENAI_API_KEY");
-      await claw.run(["models", "auth", "paste-api-key", "--provider", "openai"], { input });
-    }
+  const claw = installation();
+  // OPENCLAW_LIVE_REQUIRE_PROFILE_KEYS takes the key out of these variables.
+  const key = claw.env.OPENAI_API_KEY;
+  if (key && allowsProvider(selection, "openai") && wantsOpenAiProfile(lane.file)) {
+    const profile = { type: "api_key", provider: "openai", key };
+    saveProfiles(claw, [{ profiles: { "openai:variable": profile } }]);
   }
 
   const tally = new Tally(selection);

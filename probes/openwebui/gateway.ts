@@ -1,6 +1,7 @@
 // The gateway service of the openwebui lane: OpenAI's chat API, served to the job's network.
 import { isMock, numberEnv, requiredEnv } from "../lib/env.ts";
 import { startGateway, untilExit } from "../lib/gateway.ts";
+import { ownRuntime } from "../lib/openai.ts";
 import { OpenClaw } from "../lib/openclaw.ts";
 import { mockUrl, reachesPrivateResponsesApi } from "../lib/provider.ts";
 import { knownKeys } from "../lib/schema.ts";
@@ -18,8 +19,7 @@ await service(async () => {
       : process.env.OPENAI_BASE_URL || "https://api.openai.com/v1",
     models:
       isMock && !reachesPrivateResponsesApi() ? [{ id, name: id, api: "openai-completions" }] : [],
-    // Later releases would hand OpenAI's models to the Codex plugin, which is a package of its own.
-    agentRuntime: knows("models.providers.*.agentRuntime") ? { id: "openclaw" } : undefined,
+    ...ownRuntime(knows, "models.providers.*"),
   };
   claw.configure({
     gateway: { http: { endpoints: { chatCompletions: { enabled: true } } } },

@@ -263,6 +263,8 @@ pub struct AuthKeys {
     pub any: Vec<Field<CommaList>>,
     /// These go along if they exist.
     pub optional: Vec<Field<CommaList>>,
+    /// A name that `any` may hold, and the names that then join it there.
+    pub alternatives: IndexMap<String, Vec<Field<CommaList>>>,
 }
 
 impl FromList for AuthKeys {

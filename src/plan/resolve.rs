@@ -136,6 +136,12 @@ impl<'a> Resolver<'a> {
         let names = |lists: &[Field<CommaList>]| {
             values(lists, scope).map(|lists| unique(lists.concat().into_iter().filter(|name| name != "none")))
         };
+        let mut any = names(&keys.auth.any)?;
+        for (name, others) in &keys.auth.alternatives {
+            if any.contains(name) {
+                any.extend(names(others)?);
+            }
+        }
         let checkout = keys.checkout.unwrap_or(image_of_job.is_none() && self.host.release.is_none());
         let words = |command: &Command| command.words.iter().map(|word| word.text(scope)).collect();
         Ok(Container {
@@ -151,7 +157,7 @@ impl<'a> Resolver<'a> {
             env: self.env(keys, scope),
             auth: AuthRequest {
                 all: names(&keys.auth.all)?,
-                any: names(&keys.auth.any)?,
+                any: unique(any),
                 optional: names(&keys.auth.optional)?,
             },
             checkout,

@@ -245,3 +245,20 @@ fn the_logins_of_droid_and_opencode_go_only_to_their_own_jobs() {
         [".local/share/opencode/auth.json", "OPENCODE_API_KEY"]
     );
 }
+
+#[test]
+fn the_model_lanes_take_a_codex_subscription_for_openai() {
+    let project = Project::new();
+    project.home_file(".codex/auth.json", codex());
+    let plan = |providers: &str| {
+        let mut command = project.isolated(env!("CARGO_BIN_EXE_ocdock"));
+        command.args(["plan", "live-models", "live-gateway", "--release", "2026.9.6", "--json"]);
+        command.envs(
+            ["OPENCLAW_LIVE_PROVIDERS", "OPENCLAW_LIVE_GATEWAY_PROVIDERS"].map(|name| (name, providers)),
+        );
+        let plan: Value = serde_json::from_str(&project.start(&mut command).exits(0).stdout()).unwrap();
+        plan["jobs"].as_array().unwrap().iter().map(|job| job["login_files"].clone()).collect::<Value>()
+    };
+    assert_eq!(plan("groq,openai"), json!([[".codex/auth.json"], [".codex/auth.json"]]));
+    assert_eq!(plan("groq,ollama"), json!([[], []]));
+}
