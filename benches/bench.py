@@ -9,22 +9,25 @@ import time
 from pathlib import Path
 
 import table
-from cases import CASES, Bench, memory_row
+from cases import CASES, SETS, Bench, memory_row
+from peers import Peers
 from runner import Ocdock
 from timing import Shell
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; by default all")
+    sets = "; ".join(f"{name} ({', '.join(cases)})" for name, cases in SETS.items())
+    parser.add_argument("cases", nargs="*", default=["loop"], help=f"cases or sets, by default loop: {sets}")
     parser.add_argument("--binary", type=Path, default=Path("target/release/ocdock"))
     parser.add_argument("--image", default=os.environ.get("OCDOCK_BASE_IMAGE") or "node:24-bookworm")
     parser.add_argument("--repeats", type=int, default=5, help="of what takes a second or two")
     parser.add_argument("--slow-repeats", type=int, default=1, help="of what takes much longer")
     parser.add_argument("--scale", type=float, default=1, help="multiplies sizes and counts, for a quick try")
     arguments = parser.parse_args()
+    arguments.cases = [case for name in arguments.cases for case in SETS.get(name, [name])]
     if unknown := [name for name in arguments.cases if name not in CASES]:
-        parser.error(f"no case {unknown[0]!r}; there are {', '.join(CASES)}")
+        parser.error(f"no case {unknown[0]!r}; there are {', '.join([*SETS, *CASES])}")
     if min(arguments.repeats, arguments.slow_repeats, arguments.scale) <= 0:
         parser.error("repeats and scale must be above 0")
     if not arguments.binary.is_file():
@@ -57,7 +60,7 @@ def main() -> None:
         peaks, took = {}, {}
         try:
             for name, case in CASES.items():
-                if name in (arguments.cases or CASES):
+                if name in arguments.cases:
                     ocdock.peak, started = 0, time.monotonic()
                     for row in case(bench):
                         print(row, flush=True)
@@ -65,6 +68,7 @@ def main() -> None:
             print(memory_row(peaks))
         finally:
             ocdock.forget(shell)
+            Peers(shell, ocdock.image, scratch).remove_images()
         print("\nTook:", ", ".join(f"{name} {it:.0f} s" for name, it in took.items()), file=sys.stderr)
 
 

@@ -1,7 +1,9 @@
 """What is measured. Each case yields rows of the table."""
 
 import shutil
+import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -11,12 +13,17 @@ from statistics import median
 import tree
 from peers import JOB, JOBS, Peers
 from runner import Ocdock
-from table import ahead, figure, megabytes, row, verdict, within
+from table import figure, megabytes, row, verdict, within
 from timing import Shell, in_turn
+from watcher import Watcher
 
 MEMORY_TARGET = 100_000_000
 #: The bases and deltas that docs/staging.md says are kept.
 STAGES_TARGET = 4 + 6
+SERVICE_SECONDS = 5
+WATCHED_FILE = "saved.txt"
+BUILD = "build with `COPY`, then run"
+COMPOSE = "Compose with a bind mount"
 
 
 @dataclass
@@ -52,10 +59,6 @@ class Bench:
     def peers(self) -> Peers:
         return Peers(self.main, self.ocdock.image, self.scratch)
 
-    @cached_property
-    def compose(self) -> list[float]:
-        return [self.peers.compose() for _ in range(self.slow_repeats)]
-
     def first_run(self, checkout: Shell, jobs: int = JOBS) -> float:
         self.ocdock.forget(checkout)
         return self.ocdock.run(checkout, jobs).seconds
@@ -67,34 +70,80 @@ class Bench:
             raise SystemExit(f"error: nothing changed, but {run.bytes_sent} bytes were sent")
         return run.seconds, run.stage_seconds
 
-    def edited_run(self, jobs: int = JOBS, **keys: str) -> float:
-        """Edits another file each time. The jobs fail unless they see the edit."""
+    def edit(self) -> str:
+        """Edits another file each time, and gives a command that fails unless it sees the edit."""
         number = next(self.edits)
         path = tree.path_of(number * 61 % self.scaled(13_000))
         with (self.main.folder / path).open("a") as file:
             file.write(f"\nedit {number}\n")
-        return self.ocdock.run(self.main, jobs, f"grep -qx 'edit {number}' {path}; {JOB}", **keys).seconds
+        return f"grep -qx 'edit {number}' {path}"
+
+    def edited_run(self, jobs: int = JOBS, **keys: object) -> float:
+        return self.ocdock.run(self.main, jobs, f"{self.edit()}; {JOB}", **keys).seconds
+
+    def save(self, checkout: Shell, watcher: Watcher) -> float:
+        """The seconds from saving a file until the job has printed it. Returns once that job has passed."""
+        text = f"save {next(self.edits)}."
+        started = time.perf_counter()
+        (checkout.folder / WATCHED_FILE).write_text(f"{text}\n")
+        seconds = watcher.wait_for(text) - started
+        watcher.wait_for("PASS")
+        return seconds
+
+    def watch(self, checkout: Shell, **keys: object) -> Watcher:
+        (checkout.folder / WATCHED_FILE).write_text("")
+        return Watcher(checkout, self.ocdock.command(1, f"cat {WATCHED_FILE}", "--watch", "-v", **keys))
 
 
 def first(bench: Bench) -> Iterator[str]:
-    ours = [bench.first_run(bench.main) for _ in range(bench.slow_repeats + 1)]
-    yield ahead("8 jobs, first run", ours, "Compose", bench.compose, 1.5)
+    ours, floor, build, compose = in_turn(
+        bench.slow_repeats + 1,
+        lambda: bench.first_run(bench.main),
+        bench.peers.floor,
+        lambda: bench.peers.build_and_run(is_first=True),
+        bench.peers.compose,
+    )
+    case = "8 jobs, first run"
+    yield within(case, ours, "the floor", floor, 4)
+    yield within(case, ours, BUILD, build, 0.5)
+    yield within(case, ours, COMPOSE, compose)
 
 
 def unchanged(bench: Bench) -> Iterator[str]:
     bench.ocdock.run(bench.main, 1)
-    ours, floor = in_turn(bench.repeats, lambda: bench.warm_run(bench.main)[0], bench.peers.floor)
-    yield within("8 jobs, nothing changed", ours, "the floor", floor, 1)
-
-
-def peers(bench: Bench) -> Iterator[str]:
-    bench.ocdock.run(bench.main, 1)
+    bench.peers.build_and_run()
+    ours, floor, build, compose = in_turn(
+        bench.repeats,
+        lambda: bench.warm_run(bench.main)[0],
+        bench.peers.floor,
+        bench.peers.build_and_run,
+        bench.peers.compose,
+    )
     case = "8 jobs, nothing changed"
-    ours = [bench.warm_run(bench.main)[0] for _ in range(bench.slow_repeats + 2)]
-    yield ahead(case, ours, "Compose", bench.compose, None)
-    series, act = in_turn(bench.slow_repeats, bench.peers.copy_in_series, bench.peers.act)
-    yield ahead(case, ours, "tar copies in series", series, None)
-    yield ahead(case, ours, "act", act, 20)
+    yield within(case, ours, "the floor", floor, 1)
+    yield within(case, ours, BUILD, build)
+    yield within(case, ours, COMPOSE, compose)
+
+
+def act(bench: Bench) -> Iterator[str]:
+    bench.ocdock.run(bench.main, 1)
+    ours, theirs = in_turn(bench.slow_repeats, lambda: bench.warm_run(bench.main)[0], bench.peers.act)
+    yield within("8 jobs, nothing changed", ours, "act", theirs, 0.05)
+
+
+def reuse(bench: Bench) -> Iterator[str]:
+    def reused_run() -> float:
+        started = time.time()
+        run = bench.ocdock.run(bench.main, JOBS, JOB, "--reuse")
+        span = [f"--since={started:.3f}", f"--until={time.time():.3f}"]
+        events = bench.main.ask("docker", "events", *span, f"--filter=label=ocdock.run={run.id}")
+        if run.jobs_reused != JOBS or events:
+            raise SystemExit(f"error: {run.jobs_reused} of {JOBS} jobs were reused\n{events}")
+        return run.seconds
+
+    bench.ocdock.run(bench.main, JOBS, JOB, "--reuse")
+    ours, floor = in_turn(bench.repeats, reused_run, bench.peers.floor)
+    yield within("8 jobs, all reused, with no container", ours, "the floor", floor, 0.25)
 
 
 def scan(bench: Bench) -> Iterator[str]:
@@ -105,28 +154,92 @@ def scan(bench: Bench) -> Iterator[str]:
 
 def edited(bench: Bench) -> Iterator[str]:
     bench.ocdock.run(bench.main, 1)
-    ours, floor = in_turn(bench.repeats, bench.edited_run, bench.peers.floor)
-    yield within("8 jobs, one file edited", ours, "the floor", floor, 1.35)
+    ours, floor, compose = in_turn(
+        bench.repeats, bench.edited_run, bench.peers.floor, lambda: bench.peers.compose(bench.edit())
+    )
+    # Last, because the engine is still writing a build's layer to disk when the next contender starts.
+    bench.peers.build_and_run()
+    build = [bench.peers.build_and_run(bench.edit()) for _ in range(bench.slow_repeats)]
+    case = "8 jobs, one file edited"
+    yield within(case, ours, "the floor", floor, 1.15)
+    yield within(case, ours, BUILD, build)
+    yield within(case, ours, COMPOSE, compose)
+
+
+def setup(bench: Bench) -> Iterator[str]:
+    folders = bench.scaled(300)
+    each = "mkdir -p deps/$d; for f in $(seq 100); do echo $d $f >deps/$d/$f; done"
+    install = {"run": f"for d in $(seq {folders}); do {each}; done", "inputs": [str(tree.path_of(1))]}
+
+    def edited_run() -> float:
+        script = f"{bench.edit()}; test -s deps/{folders}/100; echo written >> deps/{folders}/100; {JOB}"
+        return bench.ocdock.run(bench.main, JOBS, script, setup=install).seconds
+
+    edited_run()
+    ours, floor = in_turn(bench.repeats, edited_run, bench.peers.floor)
+    yield within(
+        f"8 jobs, one file edited, on a setup of {folders * 100:,} files", ours, "the floor", floor, 1.15
+    )
+
+
+def watch(bench: Bench) -> Iterator[str]:
+    script = f"sleep {SERVICE_SECONDS}; echo listening; exec sleep 3600"
+    service = {"image": bench.ocdock.image, "checkout": False, "run": script, "ready": {"log": "listening"}}
+
+    def floor_then_pause() -> float:
+        # A person takes longer over the next edit than the service takes to start.
+        time.sleep(SERVICE_SECONDS + 2)
+        seconds = bench.peers.floor(1)
+        time.sleep(0.5)
+        return seconds
+
+    with closing(bench.watch(bench.main, services={"slow": service})) as watcher:
+        watcher.wait_for("PASS")
+        floor, ours = in_turn(bench.repeats, floor_then_pause, lambda: bench.save(bench.main, watcher))
+        bench.ocdock.peak = watcher.peak_bytes()
+    yield within("`--watch`, from a save to the job's first line", ours, "one `docker run`", floor, 1.5)
+
+
+def watch_idle(bench: Bench) -> Iterator[str]:
+    many, rounds = bench.scaled(130_000), bench.scaled(200)
+    checkout = bench.checkout(many, 1000)
+
+    def idle_row(watcher: Watcher, when: str) -> str:
+        time.sleep(2)
+        share, peak = watcher.share_of_a_core(10), watcher.peak_bytes()
+        bench.ocdock.peak = peak
+        target = verdict(f"under 1% and {megabytes(MEMORY_TARGET)}", share < 0.01 and peak < MEMORY_TARGET)
+        return row(
+            f"`--watch`, idle on {many:,} files, {when}",
+            f"{share:.1%} of a core, {megabytes(peak)}",
+            "",
+            "",
+            target,
+        )
+
+    with closing(bench.watch(checkout, network="none")) as watcher:
+        watcher.wait_for("PASS")
+        yield idle_row(watcher, "after one round")
+        for _ in range(rounds):
+            bench.save(checkout, watcher)
+        yield idle_row(watcher, f"after {rounds} rounds")
+    bench.discard(checkout)
 
 
 def edits(bench: Bench) -> Iterator[str]:
     bench.ocdock.run(bench.main, 1)
     total = bench.scaled(200)
     times = [bench.edited_run(1, network="none") for _ in range(total // 2)]
-    halfway = bench.ocdock.stage_sizes(bench.main)
+    halfway = bench.ocdock.count_stages(bench.main)
     times += [bench.edited_run(1, network="none") for _ in range(total - total // 2)]
-    at_end = bench.ocdock.stage_sizes(bench.main)
+    at_end = bench.ocdock.count_stages(bench.main)
     tenth = total // 10
     early, late = times[:tenth], times[-tenth:]
     ratio, target = median(late) / median(early), verdict("within their range", median(late) <= max(early))
     peer = f"the first {tenth}: {figure(early)}"
     yield row(f"{total} edits, the last {tenth}", figure(late), peer, f"{ratio:.2f}×", target)
-    end, half = (f"{len(sizes)} stages, {megabytes(sum(sizes))}" for sizes in (at_end, halfway))
-    ratio, target = (
-        sum(at_end) / sum(halfway),
-        verdict(f"at most {STAGES_TARGET} stages", len(at_end) <= STAGES_TARGET),
-    )
-    yield row(f"{total} edits, disk use", end, f"halfway: {half}", f"{ratio:.2f}×", target)
+    target = verdict(f"at most {STAGES_TARGET}", at_end <= STAGES_TARGET)
+    yield row(f"{total} edits, stages kept", str(at_end), f"halfway: {halfway}", "", target)
 
 
 def against_a_tenth(many: int, things: str, case: str, repeats: int, seconds: Callable[[int], float]) -> str:
@@ -191,8 +304,13 @@ def memory_row(peaks: Mapping[str, int]) -> str:
     return row("peak memory", megabytes(most), f"by case: {each}", "", target)
 
 
-#: Those that need the tree as it was generated come first.
-CASES: dict[str, Callable[[Bench], Iterator[str]]] = {
-    case.__name__.replace("_", "-"): case
-    for case in (first, unchanged, scan, peers, jobs, edited, edits, files, large_file, output)
+def by_name(*cases: Callable[[Bench], Iterator[str]]) -> dict[str, Callable[[Bench], Iterator[str]]]:
+    return {case.__name__.replace("_", "-"): case for case in cases}
+
+
+#: `loop` is what a person waits for all day, and `scale` is what could grow.
+SETS = {
+    "loop": by_name(first, unchanged, reuse, edited, setup, watch),
+    "scale": by_name(scan, act, jobs, edits, files, large_file, output, watch_idle),
 }
+CASES = SETS["loop"] | SETS["scale"]

@@ -22,16 +22,12 @@ def verdict(target: str, is_met: bool) -> str:
     return f"{target}: {'met' if is_met else '**missed**'}"
 
 
-def within(case: str, ours: Sequence[float], peer: str, theirs: Sequence[float], most: float) -> str:
+def within(
+    case: str, ours: Sequence[float], peer: str, theirs: Sequence[float], most: float | None = None
+) -> str:
     ratio = median(ours) / median(theirs)
-    target = verdict(f"at most {most:g}×", ratio <= most)
+    target = verdict(f"at most {most:g}×", ratio <= most) if most else ""
     return row(case, figure(ours), f"{peer}: {figure(theirs)}", f"{ratio:.2f}×", target)
-
-
-def ahead(case: str, ours: Sequence[float], peer: str, theirs: Sequence[float], least: float | None) -> str:
-    ratio = median(theirs) / median(ours)
-    target = verdict(f"{least:g}× ahead", ratio >= least) if least else ""
-    return row(case, figure(ours), f"{peer}: {figure(theirs)}", f"{ratio:.1f}× ahead", target)
 
 
 def megabytes(count: int) -> str:
