@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::store::{Inventory, StageListing, StageStore};
 use super::upload::DESCRIPTORS_FOLDER;
@@ -19,21 +20,52 @@ const UNUSED_KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
 /// No upload takes this long, so a temporary file of that age is a killed run's.
 const TEMPORARY_KEPT_FOR: Duration = Duration::from_secs(3600);
 
+/// Under the state folder: a file `RUN.KEY` for each load after which the engine has to be asked.
+const REQUESTS_FOLDER: &str = "cache/sweeps";
+
+/// Makes the next eviction ask the engine, even if this run is killed, unless the file given is removed.
+pub fn request_sweep(store: &StageStore, key: &str) -> Result<PathBuf> {
+    let path = store.state.folder(REQUESTS_FOLDER)?.join(format!("{}.{key}", store.engine.identity().run));
+    fs::write(&path, "").with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(path)
+}
+
 pub async fn evict(store: &StageStore) -> Result<()> {
-    let Inventory { mut stages, untagged } = store.list().await?;
+    let is_due = |request: &PathBuf| {
+        let run = request.file_stem().unwrap_or_default().to_string_lossy();
+        run == store.engine.identity().run || !store.state.is_live(&run)
+    };
+    let requests = fs::read_dir(store.state.folder(REQUESTS_FOLDER)?)?.flatten();
+    let requests: Vec<_> = requests.map(|file| file.path()).filter(is_due).collect();
+    if requests.is_empty() {
+        return trim(store, store.indexed()?).await.map(drop);
+    }
+    sweep(store).await?;
+    requests.iter().for_each(|request| _ = fs::remove_file(request));
+    Ok(())
+}
+
+/// Removes the stages that are too many or too old, and gives the others.
+async fn trim(store: &StageStore, mut stages: Vec<StageListing>) -> Result<Vec<StageListing>> {
+    for key in surplus(&stages, SystemTime::now()) {
+        let is_needed = stages.iter().any(|stage| stage.parent.as_ref() == Some(&key));
+        if !is_needed && store.remove(&key).await? {
+            stages.retain(|stage| stage.key != key);
+        }
+    }
+    Ok(stages)
+}
+
+/// Also finds what only the engine knows of: orphans, and stages without a tag.
+async fn sweep(store: &StageStore) -> Result<()> {
+    let Inventory { stages, untagged } = store.list().await?;
     // Another run may be using one by its id.
     if store.state.live_runs()?.len() <= 1 {
         for id in untagged {
             store.engine.remove_image(&id).await?;
         }
     }
-    let now = SystemTime::now();
-    for key in surplus(&stages, now) {
-        let is_needed = stages.iter().any(|stage| stage.parent.as_ref() == Some(&key));
-        if !is_needed && store.remove(&key).await? {
-            stages.retain(|stage| stage.key != key);
-        }
-    }
+    let (stages, now) = (trim(store, stages).await?, SystemTime::now());
     // A record without an image here may be of another engine's, so only age tells that it is dead.
     for file in
         fs::read_dir(store.folder()?)?.chain(fs::read_dir(store.state.folder(DESCRIPTORS_FOLDER)?)?).flatten()

@@ -100,6 +100,8 @@ impl Image {
     pub fn new(mut config: Value, diff_ids: &[String], mut layers: Vec<Descriptor>, top: LayerBlob) -> Self {
         let diff_ids: Vec<_> = diff_ids.iter().chain([&top.descriptor.digest]).collect();
         config["rootfs"] = json!({ "type": "layers", "diff_ids": diff_ids });
+        // `docker history` shows a layer only if it has an entry here.
+        config["history"] = json!(vec![json!({ "created": config["created"] }); diff_ids.len()]);
         layers.push(top.descriptor.clone());
         Self { config: config.to_string(), layers, top }
     }

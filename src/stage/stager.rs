@@ -259,17 +259,24 @@ impl Stager {
     /// A delta and the stage that it lies on, or else a new base.
     async fn choose_layer(&self, family: &Family, files: &StageFiles) -> Result<(Layer, Option<Stage>)> {
         let whole = Layer::base(&files.snapshot.entries);
-        let mut stages = self.store.list().await?.stages;
-        stages.retain(|stage| stage.family == family.id);
-        let smallest = |parent| self.smallest_delta(&stages, parent, family, files);
-        let mut choice = smallest(None)?.filter(|(delta, _)| delta.is_better_than(&whole));
-        // After a pull or many edits, the next edit need not send all of those again.
-        if let Some((_, base)) = choice.as_ref().filter(|(delta, _)| !delta.is_light()) {
-            choice = smallest(Some(base))?.filter(|(delta, _)| delta.is_light()).or(choice);
-        }
-        if let Some((delta, key)) = choice
-            && !self.may_hide_setup(family, &delta).await?
-        {
+        // The index is wrong if stages were removed from outside, or if a run was killed while it loaded one.
+        for ask_engine in [false, true] {
+            let mut stages =
+                if ask_engine { self.store.list().await?.stages } else { self.store.indexed()? };
+            stages.retain(|stage| stage.family == family.id);
+            if stages.is_empty() {
+                continue;
+            }
+            let smallest = |parent| self.smallest_delta(&stages, parent, family, files);
+            let mut choice = smallest(None)?.filter(|(delta, _)| delta.is_better_than(&whole));
+            // After a pull or many edits, the next edit need not send all of those again.
+            if let Some((_, base)) = choice.as_ref().filter(|(delta, _)| !delta.is_light()) {
+                choice = smallest(Some(base))?.filter(|(delta, _)| delta.is_light()).or(choice);
+            }
+            let Some((delta, key)) = choice else { break };
+            if self.may_hide_setup(family, &delta).await? {
+                break;
+            }
             self.hold(key).await?;
             if let Some(below) = self.find(key).await? {
                 return Ok((delta, Some(below)));
@@ -338,9 +345,16 @@ impl Stager {
         parent: Option<&Stage>,
     ) -> Result<Stage> {
         self.has_uploaded.store(true, Ordering::Relaxed);
-        let labels = self.store.labels(family, key, parent.map(|parent| parent.key.as_str()));
+        let request = eviction::request_sweep(&self.store, key)?;
+        let parent = parent.map(|parent| parent.key.as_str());
+        let labels = self.store.labels(family, key, parent);
         let bytes_sent = upload.size();
         let image = Arc::new(upload.load(key, labels, self.events.clone()).await?);
+        self.store.add_to_index(key, &family.id, parent)?;
+        // A delta that has arrived leaves nothing that the index does not show.
+        if parent.is_some() {
+            let _ = std::fs::remove_file(request);
+        }
         Ok(Stage { image, key: key.to_owned(), drift: Arc::default(), bytes_sent })
     }
 }

@@ -99,6 +99,7 @@ impl StageStore {
         labels
     }
 
+    /// Asks the engine, and brings the index up to date.
     pub async fn list(&self) -> Result<Inventory> {
         let images = self.engine.images(&[format!("{OWNER_LABEL}={}", self.engine.identity().owner)]).await?;
         let folder = self.folder()?;
@@ -124,11 +125,45 @@ impl StageStore {
         };
         let mut stages: Vec<_> = images.iter().filter_map(describe).collect();
         stages.sort_by_key(|stage| std::cmp::Reverse(stage.last_used));
+        for stale in self.indexed()?.iter().filter(|known| !stages.iter().any(|it| it.key == known.key)) {
+            let _ = fs::remove_file(self.index()?.join(&stale.key));
+        }
+        for stage in &stages {
+            self.add_to_index(&stage.key, &stage.family, stage.parent.as_deref())?;
+        }
         // A job's container that someone has committed names its run.
         let untagged = (images.iter()).filter(|image| {
             is_untagged(image, KIND) && image.labels.get(RUN_LABEL).is_none_or(String::is_empty)
         });
         Ok(Inventory { stages, untagged: untagged.map(|image| image.id.clone()).collect() })
+    }
+
+    /// The stages that the engine had when it was last asked or told, the most recently used first. An edit
+    /// goes by this, because a listing makes the containerd store read every image that it has.
+    pub fn indexed(&self) -> Result<Vec<StageListing>> {
+        let records = self.folder()?;
+        let read = |file: fs::DirEntry| {
+            let (family, parent) = serde_json::from_slice(&fs::read(file.path()).ok()?).ok()?;
+            let key = file.file_name().into_string().ok()?;
+            let last_used = fs::metadata(records.join(&key)).or(file.metadata()).ok()?.modified().ok()?;
+            Some(StageListing { key, family, parent, last_used, is_orphan: false })
+        };
+        let mut stages: Vec<_> = fs::read_dir(self.index()?)?.flatten().filter_map(read).collect();
+        stages.sort_by_key(|stage| std::cmp::Reverse(stage.last_used));
+        Ok(stages)
+    }
+
+    pub fn add_to_index(&self, key: &str, family: &str, parent: Option<&str>) -> Result<()> {
+        let (path, entry) = (self.index()?.join(key), json!([family, parent]).to_string());
+        if fs::read_to_string(&path).is_ok_and(|known| known == entry) {
+            return Ok(());
+        }
+        fs::write(&path, entry).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    fn index(&self) -> Result<PathBuf> {
+        let engine = Digest::new("stage index 1").add(&self.engine.endpoint().host).finish();
+        self.state.folder(&format!("cache/stages/{engine}"))
     }
 
     pub fn folder(&self) -> Result<PathBuf> {
@@ -158,6 +193,7 @@ impl StageStore {
         let removed = self.engine.remove_image(&format!("{REPOSITORY}:{key}")).await?;
         if removed {
             let _ = fs::remove_file(self.record(key)?);
+            let _ = fs::remove_file(self.index()?.join(key));
         }
         Ok(removed)
     }
