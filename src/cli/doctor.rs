@@ -13,7 +13,7 @@ use crate::auth::LoginStatus;
 use crate::engine::Engine;
 use crate::report::text;
 use crate::session::{self, Project, RunOptions, Variables};
-use crate::{error, exit};
+use crate::{error, exit, image};
 
 const ENOUGH_MEMORY: u64 = 2 << 30;
 const ENOUGH_DISK: u64 = 5 << 30;
@@ -58,7 +58,14 @@ pub async fn doctor(options: &RunOptions) -> Result<u8> {
     let mut checks = engine.as_ref().map_or_else(|error| vec![Check::failed("engine", error)], engine_checks);
     checks.extend(disk("disk for runs", &caller.state.folder("runs")?, "free some, or move XDG_STATE_HOME"));
     checks.push(program("git", "install git, which says what belongs to a checkout"));
-    match Project::open(caller, options).and_then(|project| project_checks(&project, options)) {
+    let of_project = Project::open(caller, options).and_then(|project| {
+        let mut checks = project_checks(&project, options)?;
+        if let Some(version) = engine.as_ref().ok().and_then(|engine| engine.facts().docker_version()) {
+            checks.extend(dockerfile_checks(project, options, version));
+        }
+        Ok(checks)
+    });
+    match of_project {
         Ok(more) => checks.extend(more),
         Err(error) => checks.push(Check::failed("pack", &error)),
     }
@@ -132,6 +139,16 @@ fn project_checks(project: &Project, options: &RunOptions) -> Result<Vec<Check>>
         checks.extend(variables.vault(project, options)?.status().into_iter().map(login));
     }
     Ok(checks)
+}
+
+fn dockerfile_checks(project: Project, options: &RunOptions, docker: (usize, usize)) -> Vec<Check> {
+    // Why a pack cannot be planned is for `ocdock check` to say.
+    let dockerfiles = session::dockerfiles(project, options).unwrap_or_default();
+    let checks = dockerfiles.into_iter().filter_map(|(image, text)| {
+        let missing = image::missing_feature(&text, docker)?;
+        Some(Check::ok(&format!("image {image}"), missing.cause).unless(false, Health::Warning, &missing.fix))
+    });
+    checks.collect()
 }
 
 fn login(status: LoginStatus) -> Check {

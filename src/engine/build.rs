@@ -28,7 +28,9 @@ use super::connect::pin_version;
 use super::file_sync::{BuildFiles, DOCKERFILE};
 use super::registry::RegistryLogins;
 use super::session::Session;
-use super::{Doing, Engine, Labels, follow, hijack};
+use super::{Doing, Engine, Labels, Proxies, follow, hijack};
+use crate::clock;
+use crate::error::Fixable;
 
 /// How long the last of a build's output may come after its result.
 const OUTPUT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -53,6 +55,7 @@ pub struct BuildSpec {
     /// For untrusted code: the build shares the builder's cache only with builds that give the same name.
     pub cache_namespace: Option<String>,
     pub logins: RegistryLogins,
+    pub proxies: Proxies,
     /// A folder with room for a copy of the context.
     pub scratch: PathBuf,
 }
@@ -61,10 +64,11 @@ impl Engine {
     /// `write_context` writes the context as a tar; `output` gets the build's output as it comes.
     pub async fn build(
         &self,
-        spec: BuildSpec,
+        mut spec: BuildSpec,
         write_context: impl FnOnce(&mut dyn Write) -> Result<()> + Send + 'static,
         mut output: impl FnMut(&[u8]),
     ) -> Result<()> {
+        spec.proxies.add_to_build(&mut spec.args, &spec.dockerfile_text, self.facts().buildkit);
         if !self.facts().buildkit {
             return self.build_classic(spec, write_context, output).await;
         }
@@ -85,7 +89,7 @@ impl Engine {
         let solved = control.solve(self.solve_request(spec, &session.id)).boxed();
         let solved = match select(solved, pin!(narrated)).await {
             Either::Left((solved, narrated)) => {
-                let _ = tokio::time::timeout(OUTPUT_TIMEOUT, narrated).await;
+                clock::timeout(OUTPUT_TIMEOUT, narrated).await;
                 solved
             }
             Either::Right((_, solved)) => solved.await,
@@ -102,7 +106,7 @@ impl Engine {
             anyhow::Ok(control)
         };
         if self.facts().speaks((1, 53))
-            && let Ok(Ok(control)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, direct).await
+            && let Some(Ok(control)) = clock::timeout(HANDSHAKE_TIMEOUT, direct).await
         {
             return Ok(control);
         }
@@ -141,8 +145,10 @@ impl Engine {
     ) -> Result<()> {
         ensure!(
             spec.cache_namespace.is_none() || !may_mount_a_cache(&spec.dockerfile_text),
-            "Podman cannot keep an untrusted build's cache mounts apart from those of trusted builds; \
-             build it with Docker, or remove `--mount=type=cache`"
+            Fixable::new(
+                "Podman cannot keep an untrusted build's cache mounts apart from those of trusted builds",
+                "use Docker, or `ocdock trust` or --trust-ref once you have read the code",
+            )
         );
         let text = spec.args.values().fold(spec.dockerfile_text, |text, value| text + "\n" + value);
         let logins = spec.logins.mentioned_in(&text).await;

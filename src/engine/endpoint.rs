@@ -37,6 +37,9 @@ pub(super) struct CliConfig {
     pub creds_store: String,
     #[serde(deserialize_with = "null_as_default")]
     pub cred_helpers: HashMap<String, String>,
+    /// By the engine's address, then by a key such as `httpProxy`.
+    #[serde(deserialize_with = "null_as_default")]
+    pub proxies: HashMap<String, BTreeMap<String, Option<String>>>,
 }
 
 fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {

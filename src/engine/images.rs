@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use bollard::Docker;
+use bollard::errors::Error as ApiError;
 use bollard::models::{ContainerConfig, ImageInspect};
 use bollard::query_parameters::{
     CommitContainerOptions, CreateImageOptions, ListImagesOptions, RemoveImageOptions,
@@ -44,10 +46,12 @@ pub struct ImageListing {
 impl Engine {
     /// The variant for `--platform` if the engine has it, or else the one that the engine prefers.
     pub async fn image(&self, reference: &str) -> Result<Option<ImageDetails>> {
-        let found = self.docker().inspect_image(reference).await.found(&format!("look up {reference}"))?;
-        let Some(image) = found else { return Ok(None) };
+        let image = match self.inspect_asked_variant(reference).await? {
+            Some(variant) => Some(variant),
+            None => self.inspect(self.docker(), reference).await?,
+        };
+        let Some(image) = image else { return Ok(None) };
         let id = image.id.clone().unwrap_or_default();
-        let image = self.asked_variant(&id).await?.unwrap_or(image);
         let inherited = ImageConfig::of(&image);
         let config = image.config.unwrap_or_default();
         let (architecture, variant) =
@@ -70,7 +74,7 @@ impl Engine {
         self.facts().containerd_store && self.facts().speaks((1, 49))
     }
 
-    async fn asked_variant(&self, id: &str) -> Result<Option<ImageInspect>> {
+    async fn inspect_asked_variant(&self, reference: &str) -> Result<Option<ImageInspect>> {
         let asked = &self.identity().platform;
         if asked.is_empty() || !self.can_choose_a_variant() {
             return Ok(None);
@@ -80,7 +84,19 @@ impl Engine {
         let query = utf8_percent_encode(&serde_json::to_string(&parts)?, NON_ALPHANUMERIC).to_string();
         let with_platform = move |path: &str| format!("{path}?platform={query}");
         let docker = pin_version(self.docker().clone(), self.facts().api.clone(), with_platform);
-        docker.inspect_image(id).await.found(&format!("look up {id} for {asked}"))
+        Ok(self.inspect(&docker, reference).await?.map(|variant| {
+            // The engine finds nothing by the id that it gives a variant, so take that of the whole image.
+            let whole = variant.repo_digests.iter().flatten().find_map(|name| name.split_once('@'));
+            ImageInspect { id: Some(whole.map_or(reference, |(_, digest)| digest).to_owned()), ..variant }
+        }))
+    }
+
+    async fn inspect(&self, docker: &Docker, reference: &str) -> Result<Option<ImageInspect>> {
+        match docker.inspect_image(reference).await {
+            // That store also describes a variant that was never pulled, and leaves out required fields.
+            Err(ApiError::JsonDataError { .. }) if self.facts().containerd_store => Ok(None),
+            answer => answer.found(&format!("look up {reference}")),
+        }
     }
 
     /// The images that have each of `labels` (`key` or `key=value`), newest first.

@@ -4,7 +4,10 @@ use anyhow::Result;
 use bollard::models::ContainerSummaryStateEnum;
 use bollard::query_parameters::{ListContainersOptions, ListNetworksOptions};
 
-use super::{Doing, Engine, Labels, OWNER_LABEL, RUN_LABEL, label_filter, name_prefix, past_unknown_states};
+use super::{
+    Doing, Engine, HOST_LABEL, Labels, OWNER_LABEL, RUN_LABEL, label_filter, name_prefix,
+    past_unknown_states, this_host,
+};
 
 #[derive(Debug, Clone)]
 pub struct Leftover {
@@ -22,6 +25,12 @@ pub enum LeftoverKind {
     RunningContainer,
     StoppedContainer,
     Network,
+}
+
+impl Leftover {
+    pub fn was_made_under_another_host_name(&self) -> bool {
+        self.labels.get(HOST_LABEL).is_some_and(|host| *host != this_host())
+    }
 }
 
 impl Engine {

@@ -12,6 +12,7 @@ mod hijack;
 mod images;
 mod leftovers;
 mod network;
+mod proxy;
 mod registry;
 mod session;
 mod ssh;
@@ -37,11 +38,14 @@ pub use endpoint::Endpoint;
 pub use images::{ImageDetails, ImageListing};
 pub use leftovers::{Leftover, LeftoverKind};
 pub use network::Network;
+pub use proxy::Proxies;
 
 /// On containers and networks: the run that made them. Blank on images.
 pub const RUN_LABEL: &str = "ocdock.run";
 /// On everything: the state folder it belongs to (`State::owner`).
 pub const OWNER_LABEL: &str = "ocdock.owner";
+/// On containers and networks: a digest of the host's name, which tells apart clones that have one owner.
+const HOST_LABEL: &str = "ocdock.host";
 /// On images and volumes: `image`, `stage`, `cache` or `tools`.
 pub const KIND_LABEL: &str = "ocdock.kind";
 
@@ -105,7 +109,8 @@ impl Engine {
     }
 
     fn run_labels(&self) -> Labels {
-        labels([(OWNER_LABEL, self.identity().owner.as_str()), (RUN_LABEL, self.identity().run.as_str())])
+        let Identity { owner, run, .. } = self.identity();
+        labels([(OWNER_LABEL, owner), (RUN_LABEL, run), (HOST_LABEL, &this_host())])
     }
 
     fn docker(&self) -> &Docker {
@@ -146,6 +151,10 @@ impl Engine {
             }
         });
     }
+}
+
+fn this_host() -> String {
+    crate::digest::Digest::new("host 1").add(rustix::system::uname().nodename().to_bytes()).finish()
 }
 
 fn name_prefix(run: &str) -> String {

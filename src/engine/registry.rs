@@ -19,6 +19,8 @@ use tokio::process::Command;
 
 use super::Endpoint;
 use super::endpoint::{CliConfig, parse_json};
+use crate::clock;
+use crate::error::message_and_hint;
 
 const DEFAULT_REGISTRY: &str = "index.docker.io";
 /// Long enough for a person to unlock a keychain.
@@ -79,7 +81,9 @@ impl RegistryLogins {
     pub(super) async fn for_host(&self, host: &str) -> Option<DockerCredentials> {
         let server = server_of(host);
         let or_warn = |found: Result<Option<DockerCredentials>>| {
-            let warn = |error| (self.warn)(format!("cannot read the login for {host}: {error:#}"));
+            let warn = |error| {
+                (self.warn)(format!("cannot read the login for {host}: {}", message_and_hint(&error).0))
+            };
             found.map_err(warn).ok().flatten()
         };
         if let Some(login) = or_warn(self.in_variable(&server)) {
@@ -119,8 +123,8 @@ async fn ask_helper(name: &str, server: &str) -> Result<Option<DockerCredentials
     let mut helper = command.kill_on_drop(true).spawn().with_context(|| format!("cannot run {program}"))?;
     // If it has ended without reading, its output says why.
     let _ = helper.stdin.take().context("no input")?.write_all(server.as_bytes()).await;
-    let output = tokio::time::timeout(HELPER_TIMEOUT, helper.wait_with_output()).await;
-    let output = output.ok().with_context(|| format!("{program} does not answer"))??;
+    let output = clock::timeout(HELPER_TIMEOUT, helper.wait_with_output()).await;
+    let output = output.with_context(|| format!("{program} does not answer"))??;
     let printed = String::from_utf8_lossy(&output.stdout);
     if output.status.success() {
         let HelperAnswer { username, secret } = parse_json(&format!("the answer of {program}"), &printed)?;

@@ -7,8 +7,13 @@ use bollard::query_parameters::{ListVolumesOptions, RemoveVolumeOptions};
 use super::{Doing, Engine, Labels, label_filter, status_of};
 
 impl Engine {
+    /// `None` if there is no such volume.
+    pub async fn volume_labels(&self, name: &str) -> Result<Option<Labels>> {
+        Ok(self.docker().inspect_volume(name).await.found("look up a volume")?.map(|volume| volume.labels))
+    }
+
     pub async fn has_volume(&self, name: &str) -> Result<bool> {
-        Ok(self.docker().inspect_volume(name).await.found("look up a volume")?.is_some())
+        Ok(self.volume_labels(name).await?.is_some())
     }
 
     /// Leaves a volume of that name as it is.

@@ -8,16 +8,15 @@ use anyhow::{Context, Result, bail};
 
 use super::features::{MissingFeature, missing_feature};
 use super::retry::Backoff;
+use super::trust::{TrustDomain, is_trusted};
 use super::{
-    BUILT_AT_LABEL, FAMILY_LABEL, Images, NAME_LABEL, ORIGIN_LABEL, Policy, REPOSITORY, ReadyImage,
-    TRUST_DOMAIN_LABEL, tag::tag,
+    BUILT_AT_LABEL, FAMILY_LABEL, Images, NAME_LABEL, ORIGIN_LABEL, Policy, REPOSITORY, ReadyImage, tag::tag,
 };
 use crate::digest::{Digest, random_hex};
-use crate::engine::{BuildSpec, ImageListing, Labels};
+use crate::engine::{BuildSpec, ImageDetails, ImageListing, Labels};
 use crate::error::JobError;
 use crate::event::{Event, ImageAction};
 use crate::log::{self, Log};
-use crate::mask::Masker;
 use crate::pack;
 use crate::plan::{Build, BuildSource};
 use crate::stage::{BuildContext, Snapshot};
@@ -31,23 +30,29 @@ impl Images {
     ) -> Result<ReadyImage> {
         let context = self.context_of(build).await?;
         let parent_id = parent.map_or("", |parent| &parent.details.id);
-        let tag = tag(name, build, &context.digest(), parent_id, self.platform(), self.owner());
+        let tag_in = |domain: &TrustDomain| {
+            let owner = [self.owner(), domain.namespace().unwrap_or_default()].concat();
+            tag(name, build, &context.digest(), parent_id, self.platform(), &owner)
+        };
+        let domains = self.trust_domains(build, parent);
+        let own_domain = domains.last().context("no trust domain")?;
         let stale_parent = parent.is_some_and(|parent| parent.stale);
-        let ready =
-            |reference, details, built, stale| ReadyImage { reference, details, built, pulled: false, stale };
-        self.keep_from_eviction(&tag).await?;
-
+        let ready = |reference, details: ImageDetails, built, stale| {
+            let is_trusted = own_domain.is_trusted || is_trusted(&details.labels);
+            ReadyImage { reference, details, built, pulled: false, stale, is_trusted }
+        };
         let policy = self.sources.policy;
-        if policy != Policy::AlwaysBuild
-            && let Some(details) = self.engine.image(&tag).await?
-        {
-            return Ok(ready(tag, details, false, stale_parent));
+        for domain in &domains {
+            let tag = tag_in(domain);
+            self.keep_from_eviction(&tag).await?;
+            if let Some(details) = self.find(&tag, domain).await? {
+                return Ok(ready(tag, details, false, stale_parent));
+            }
         }
         if policy == Policy::NeverBuild {
             let members = self.family_members(&self.family(name, build)).await?;
-            let newest = members
-                .into_iter()
-                .find(|image| image.labels.get(TRUST_DOMAIN_LABEL) == Some(&self.trust_domain(build)));
+            let newest =
+                members.into_iter().find(|image| domains.iter().any(|domain| domain.made(&image.labels)));
             let Some(tag) = newest.and_then(|image| image.tags.into_iter().next()) else {
                 bail!("it has never been built, and --no-build is on; run `ocdock build` once");
             };
@@ -56,6 +61,7 @@ impl Images {
             return Ok(ready(tag, details, false, true));
         }
 
+        let tag = tag_in(own_domain);
         let turn = format!("build {tag}");
         let _turn = match self.state.try_lock(&turn)? {
             Some(lock) => lock,
@@ -64,14 +70,19 @@ impl Images {
                 self.state.lock(&turn).await?
             }
         };
-        if policy != Policy::AlwaysBuild
-            && let Some(details) = self.engine.image(&tag).await?
-        {
+        if let Some(details) = self.find(&tag, own_domain).await? {
             return Ok(ready(tag, details, false, stale_parent));
         }
-        self.build(name, build, parent, &tag, context).await?;
+        self.build(name, build, parent, &tag, own_domain, context).await?;
         let details = self.engine.image(&tag).await?.context("the build ended without an image")?;
         Ok(ready(tag, details, true, stale_parent))
+    }
+
+    async fn find(&self, tag: &str, domain: &TrustDomain) -> Result<Option<ImageDetails>> {
+        if self.sources.policy == Policy::AlwaysBuild {
+            return Ok(None);
+        }
+        Ok(self.engine.image(tag).await?.filter(|image| domain.admits(&image.labels)))
     }
 
     async fn context_of(&self, build: &Build) -> Result<Arc<BuildContext>> {
@@ -96,8 +107,10 @@ impl Images {
         build: &Build,
         parent: Option<&ReadyImage>,
         tag: &str,
+        domain: &TrustDomain,
         context: Arc<BuildContext>,
     ) -> Result<()> {
+        let _slot = self.slots.acquire().await?;
         self.events.send(Event::ImageStarted { name: name.to_owned(), action: ImageAction::Build });
         let mut args = build.args.clone();
         args.extend(parent.map(|parent| ("PARENT".to_owned(), parent.reference.clone())));
@@ -109,23 +122,22 @@ impl Images {
             dockerfile_text: context.dockerfile_text()?,
             target: build.target.clone(),
             args,
-            labels: self.labels(name, build),
+            labels: self.labels(name, build, domain),
             network: self.sources.build_network.clone(),
             without_cache: self.sources.policy == Policy::AlwaysBuild,
-            cache_namespace: None,
+            cache_namespace: domain.namespace().map(str::to_owned),
+            proxies: self.sources.proxies.clone(),
             logins: self.engine.endpoint().registry_logins(move |warning| events.notice(warning)),
             scratch: self.sources.live.folder().to_owned(),
         };
         let (events, image) = (self.events.clone(), name.to_owned());
         let log_name = log::image_log(name);
-        let mut log =
-            Log::create(&self.sources.folder.join(&log_name), log::DEFAULT_LIMIT, Masker::default())?
-                .on_line(move |line| {
-                    events.send(Event::ImageProgress {
-                        name: image.clone(),
-                        line: log::shown(&Masker::default(), line),
-                    })
-                });
+        let (masker, of_progress) = (self.sources.secrets.masker(), self.sources.secrets.masker());
+        let mut log = Log::create(&self.sources.folder.join(&log_name), log::DEFAULT_LIMIT, masker.clone())?
+            .on_line(move |line| {
+                events
+                    .send(Event::ImageProgress { name: image.clone(), line: log::shown(&of_progress, line) })
+            });
         let mut logged = Ok(());
         let mut output =
             |bytes: &[u8]| logged = std::mem::replace(&mut logged, Ok(())).and_then(|()| log.write(bytes));
@@ -151,7 +163,7 @@ impl Images {
             let tail = log.finish().map(|()| log.tail())?;
             log.write(format!("{reason}\n").as_bytes())?;
             return Err(JobError {
-                reason: log::shown(&Masker::default(), reason.as_bytes()),
+                reason: log::shown(&masker, reason.as_bytes()),
                 tail,
                 log: Some(log_name),
             }
@@ -161,7 +173,7 @@ impl Images {
         logged
     }
 
-    fn labels(&self, name: &str, build: &Build) -> Labels {
+    fn labels(&self, name: &str, build: &Build, domain: &TrustDomain) -> Labels {
         let origin = match &build.context {
             BuildSource::Checkout(_) => self.sources.commit.clone(),
             BuildSource::Pack(_) => self.release_in(build).cloned(),
@@ -169,7 +181,7 @@ impl Images {
         let mut labels = self.engine.cache_labels("image");
         labels.insert(NAME_LABEL.to_owned(), name.to_owned());
         labels.insert(FAMILY_LABEL.to_owned(), self.family(name, build));
-        labels.insert(TRUST_DOMAIN_LABEL.to_owned(), self.trust_domain(build));
+        labels.extend(domain.labels());
         labels.insert(
             BUILT_AT_LABEL.to_owned(),
             humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
@@ -177,13 +189,6 @@ impl Images {
         // With none of its own, it inherits its parent's.
         labels.extend(origin.map(|origin| (ORIGIN_LABEL.to_owned(), origin)));
         labels
-    }
-
-    fn trust_domain(&self, build: &Build) -> String {
-        match build.context {
-            BuildSource::Checkout(_) => self.sources.build_realm.clone(),
-            BuildSource::Pack(_) => "pack".to_owned(),
-        }
     }
 
     fn release_in(&self, build: &Build) -> Option<&String> {

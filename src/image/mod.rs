@@ -8,8 +8,10 @@ mod helper;
 mod retry;
 mod tag;
 mod tools;
+mod trust;
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -17,25 +19,27 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
+use tokio::sync::Semaphore;
 
-use crate::engine::{Engine, ImageDetails};
+use crate::engine::{Engine, ImageDetails, Proxies};
 use crate::error::JobError;
 use crate::event::{Event, ImageAction, ImageInfo, Sender};
+use crate::mask::Secrets;
 use crate::once::OncePerKey;
 use crate::pack::PackFiles;
 use crate::plan::Image;
 use crate::stage::Snapshot;
 use crate::state::{LiveRun, Lock, State};
 pub use account::Account;
+pub use features::missing_feature;
 use retry::{Backoff, is_rate_limit};
+pub use trust::Trust;
 
 /// How the names of built images start.
 pub const REPOSITORY: &str = "ocdock/image";
 const NAME_LABEL: &str = "ocdock.name";
 /// The images of one name from one pack and kind of context, of which the newest few are kept.
 const FAMILY_LABEL: &str = "ocdock.family";
-/// Images of version 0.1 have it under this name.
-const TRUST_DOMAIN_LABEL: &str = "ocdock.realm";
 const ORIGIN_LABEL: &str = "ocdock.built-from";
 /// `Created` will not do: BuildKit keeps the time of the newest layer.
 const BUILT_AT_LABEL: &str = "ocdock.built-at";
@@ -55,14 +59,17 @@ pub struct Sources {
     pub pack: PackFiles,
     /// Tells this pack's images from another's of the same name.
     pub pack_id: String,
-    /// `--no-build` takes only what was built from a checkout of this realm.
-    pub build_realm: String,
+    pub trust: Trust,
     pub snapshot: LazySnapshot,
     /// What a build from the checkout is from, such as `1a2b3c4+changes`.
     pub commit: Option<String>,
     pub release: Option<String>,
     pub policy: Policy,
     pub build_network: Option<String>,
+    pub proxies: Proxies,
+    pub secrets: Secrets,
+    /// The most builds and pulls at once.
+    pub jobs: Option<NonZeroUsize>,
     /// The run's folder, for build logs.
     pub folder: PathBuf,
     pub live: Arc<LiveRun>,
@@ -76,6 +83,8 @@ pub struct ReadyImage {
     pub built: bool,
     pub pulled: bool,
     pub stale: bool,
+    /// No untrusted code had a part in it.
+    pub is_trusted: bool,
 }
 
 pub struct Images {
@@ -85,7 +94,7 @@ pub struct Images {
     sources: Sources,
     ready: OncePerKey<String, Arc<ReadyImage>>,
     accounts: OncePerKey<String, Account>,
-    tool_volumes: OncePerKey<String, String>,
+    slots: Semaphore,
     /// Keep other processes from evicting what this run uses.
     in_use: Mutex<Vec<Lock>>,
     families_built: Mutex<Vec<String>>,
@@ -94,6 +103,7 @@ pub struct Images {
 impl Images {
     pub fn new(engine: Engine, state: State, events: Sender, mut sources: Sources) -> Self {
         sources.images.insert(helper::NAME.to_owned(), helper::image());
+        let slots = sources.jobs.map_or(engine.facts().cpus * 2, NonZeroUsize::get);
         Self {
             engine,
             state,
@@ -101,7 +111,7 @@ impl Images {
             sources,
             ready: Default::default(),
             accounts: Default::default(),
-            tool_volumes: Default::default(),
+            slots: Semaphore::new(slots.min(Semaphore::MAX_PERMITS)),
             in_use: Default::default(),
             families_built: Default::default(),
         }
@@ -174,10 +184,18 @@ impl Images {
             let fix = format!("`--platform {native}` pulls the engine's own");
             self.events.notice(format!("the image {reference} is for {}; {fix}", details.platform));
         }
-        Ok(ReadyImage { reference: reference.to_owned(), details, built: false, pulled, stale: false })
+        Ok(ReadyImage {
+            reference: reference.to_owned(),
+            details,
+            built: false,
+            pulled,
+            stale: false,
+            is_trusted: true,
+        })
     }
 
     async fn pull(&self, name: &str, reference: &str) -> Result<ImageDetails> {
+        let _slot = self.slots.acquire().await?;
         self.events.send(Event::ImageStarted { name: name.to_owned(), action: ImageAction::Pull });
         let progress = |line| self.events.send(Event::ImageProgress { name: name.to_owned(), line });
         let events = self.events.clone();

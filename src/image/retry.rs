@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
+use crate::error::Fixable;
 use crate::event::Sender;
 
 /// Enough for a limit on bursts. A quota for several hours cannot be waited out.
@@ -27,7 +28,11 @@ impl<'a> Backoff<'a> {
             return Err(error);
         }
         let Some(pause) = self.pauses.next() else {
-            return Err(anyhow!("{error:#}; `docker login` usually raises a registry's limit"));
+            return Err(Fixable::new(
+                format!("{error:#}"),
+                "`docker login` usually raises a registry's limit",
+            )
+            .into());
         };
         self.events.notice(format!("image {}: the registry limits its rate, so ocdock waits", self.image));
         tokio::time::sleep(*pause).await;
@@ -46,6 +51,8 @@ pub fn is_rate_limit(error: &anyhow::Error) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use anyhow::anyhow;
+
     use super::*;
 
     #[tokio::test(start_paused = true)]

@@ -1,4 +1,4 @@
-//! A folder of one image lent to containers of another, through a volume filled once.
+//! A folder of one image mounted in containers of another, through a volume that is filled once.
 
 use anyhow::{Result, ensure};
 
@@ -10,23 +10,45 @@ use crate::engine::{Mount, MountSource};
 pub(super) const SOURCE_LABEL: &str = "ocdock.source";
 
 impl Images {
-    /// A read-only mount of `folder` as the image `name` has it.
-    pub async fn lend(&self, name: &str, folder: &str) -> Result<Mount> {
+    /// A read-only mount of `folder` as the image `name` has it. Ask anew for each container: while no
+    /// container holds the volume, `docker system prune` can remove it.
+    pub async fn tools(&self, name: &str, folder: &str) -> Result<Mount> {
         let image = self.get(name).await?;
         let key =
             Digest::new("tools 1").add(self.owner()).add(&image.details.variant_id).add(folder).finish();
         let volume = format!("ocdock-tools-{key}");
-        let fill = self.fill(name, &image.details.id, folder, volume.clone());
-        let source = MountSource::Volume(self.tool_volumes.get(volume, fill).await?);
-        Ok(Mount { source, target: folder.to_owned(), read_only: true })
+        if !self.is_filled(&volume).await? {
+            self.fill(name, &image.details.id, folder, &volume).await?;
+        }
+        Ok(Mount { source: MountSource::Volume(volume), target: folder.to_owned(), read_only: true })
     }
 
-    async fn fill(&self, name: &str, image_id: &str, folder: &str, volume: String) -> Result<String> {
-        // A volume cannot be labelled after the fact, so an empty second one says that the copy is whole.
-        let receipt = format!("{volume}-filled");
-        let _turn = self.state.lock(&volume).await?;
-        if self.engine.has_volume(&receipt).await? && self.engine.has_volume(&volume).await? {
-            return Ok(volume);
+    /// For a container that has just been created. The engine gives it an empty volume in place of a missing one.
+    pub async fn check_tools(&self, mounts: &[Mount]) -> Result<()> {
+        for Mount { source, target, .. } in mounts {
+            if let MountSource::Volume(volume) = source {
+                ensure!(
+                    self.has_source(volume).await?,
+                    "the volume for {target} was removed from outside ocdock"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    async fn has_source(&self, volume: &str) -> Result<bool> {
+        Ok(self.engine.volume_labels(volume).await?.is_some_and(|labels| labels.contains_key(SOURCE_LABEL)))
+    }
+
+    async fn is_filled(&self, volume: &str) -> Result<bool> {
+        // In this order, as a refill removes the receipt before it makes the volume.
+        Ok(self.has_source(volume).await? && self.has_source(&receipt_of(volume)).await?)
+    }
+
+    async fn fill(&self, name: &str, image_id: &str, folder: &str, volume: &str) -> Result<()> {
+        let _turn = self.state.lock(volume).await?;
+        if self.is_filled(volume).await? {
+            return Ok(());
         }
         let has_folder =
             self.engine.create_scratch(image_id, Vec::new()).await?.download(folder, |_| Ok(())).await?;
@@ -34,17 +56,21 @@ impl Images {
 
         let mut labels = self.engine.cache_labels("tools");
         labels.insert(SOURCE_LABEL.to_owned(), image_id.to_owned());
-        self.engine.remove_volume(&receipt).await?;
-        self.engine.remove_volume(&volume).await?;
-        self.engine.create_volume(&volume, labels.clone()).await?;
-        let source = MountSource::VolumeFilledFromImage(volume.clone());
+        self.engine.remove_volume(&receipt_of(volume)).await?;
+        self.engine.remove_volume(volume).await?;
+        self.engine.create_volume(volume, labels.clone()).await?;
+        let source = MountSource::VolumeFilledFromImage(volume.to_owned());
         let mount = Mount { source, target: folder.to_owned(), read_only: false };
         let filler = self.engine.create_scratch(image_id, vec![mount]).await?;
         // Docker has filled the volume by now. Podman does so when the container starts.
         if self.engine.facts().is_podman {
             filler.start().await?;
         }
-        self.engine.create_volume(&receipt, labels).await?;
-        Ok(volume)
+        self.engine.create_volume(&receipt_of(volume), labels).await
     }
+}
+
+/// A volume cannot be labelled after the fact, so an empty second one says that the copy is whole.
+fn receipt_of(volume: &str) -> String {
+    format!("{volume}-filled")
 }

@@ -8,11 +8,12 @@ use anyhow::{Context, Result};
 
 use super::{Caller, RunOptions, Session};
 use crate::digest::Digest;
-use crate::engine::{Endpoint, Engine, Identity};
-use crate::error::{Unreachable, UsageError};
-use crate::event::{self, Receiver, Subject};
-use crate::image::{Images, Policy, Sources};
+use crate::engine::{Endpoint, Engine, Identity, Proxies};
+use crate::error::{JobError, Unreachable, UsageError};
+use crate::event::{self, Receiver, Sender, Subject};
+use crate::image::{Images, Policy, Sources, Trust};
 use crate::log;
+use crate::subject::git;
 use crate::worker::docker::DockerWorker;
 use crate::worker::{RunContext, SharedTerminal, Worker};
 
@@ -66,9 +67,23 @@ impl Session {
         };
         let is_ref = options.git_ref.is_some();
         let changes = if subject.dirty { "+changes" } else { "" };
+        let is_strangers = match &options.git_ref {
+            Some(commit) if !options.trust_ref => !git::on_local_branch(&project.checkout, commit)?,
+            _ => false,
+        };
+        let mut cache_terms = vec![is_ref, options.mock, project.trusted];
+        // A stranger's commit needs no `--mock` for jobs without logins, and must not share their caches.
+        cache_terms.extend((is_strangers && !options.mock).then_some(true));
+        let proxies = self.proxies(engine.endpoint(), project.trusted && !is_strangers, &sender);
         let sources = Sources {
-            // A stranger's commit is let in by `--mock`, and must not come back without it.
-            build_realm: self.trust_domain(&[is_ref, is_ref && options.mock]),
+            trust: Trust {
+                pack: project.trusted,
+                checkout: !is_strangers,
+                checkout_domain: self.trust_domain(&[is_ref, is_ref && options.mock]),
+            },
+            proxies: proxies.clone(),
+            secrets: project.caller.secrets.clone(),
+            jobs: options.jobs,
             images: self.plan.images.clone(),
             pack: project.pack.files.clone(),
             pack_id: project.source.path().map(|path| path.display().to_string()).unwrap_or_default(),
@@ -95,7 +110,8 @@ impl Session {
             pack: project.pack.files.clone(),
             folder,
             scope: self.scope().finish(),
-            trust_domain: self.trust_domain(&[is_ref, options.mock, project.trusted]),
+            trust_domain: self.trust_domain(&cache_terms),
+            proxies,
             mock: options.mock,
             verbose: options.verbose,
             log_limit: options.log_limit.unwrap_or(log::DEFAULT_LIMIT),
@@ -114,6 +130,22 @@ impl Session {
             false if self.options.no_build || is_on => Policy::NeverBuild,
             false => Policy::BuildIfChanged,
         }
+    }
+
+    /// The docker client's. A proxy's password is a secret, and untrusted code does not get it.
+    fn proxies(&self, endpoint: &Endpoint, is_trusted: bool, events: &Sender) -> Proxies {
+        if self.options.mock {
+            return Proxies::default();
+        }
+        let mut proxies = endpoint.proxies().unwrap_or_else(|error| {
+            events.notice(format!("no proxy is used: {}", JobError::of(error)));
+            Proxies::default()
+        });
+        self.project.caller.secrets.add(proxies.secrets());
+        if !is_trusted && proxies.withhold_passwords() {
+            events.notice("a proxy that has a password is not used, as the pack or the commit is untrusted");
+        }
+        proxies
     }
 
     fn scope(&self) -> Digest {

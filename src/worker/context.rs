@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::SharedTerminal;
 use crate::auth::Vault;
+use crate::engine::Proxies;
 use crate::event::{Event, Sender};
 use crate::log::{self, Log};
 use crate::mask::{Masker, Secrets};
@@ -26,6 +27,7 @@ pub struct RunContext {
     pub scope: String,
     /// Runs share caches only within one, so that untrusted code cannot poison a trusted cache.
     pub trust_domain: String,
+    pub proxies: Proxies,
     pub mock: bool,
     pub verbose: bool,
     pub log_limit: u64,

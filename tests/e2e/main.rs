@@ -1,5 +1,6 @@
 //! The real binary against a real engine. `make test` provides the engine and the image.
 
+mod builds;
 mod connection;
 mod context;
 mod faults;

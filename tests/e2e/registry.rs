@@ -259,7 +259,7 @@ fn each_platform_gets_its_own_variant_of_an_image() {
 
     let is_too_old = docker("info").contains("io.containerd.snapshotter")
         && docker("version --format {{.Server.APIVersion}}").as_str() < "1.49";
-    for architecture in ["amd64", "arm64", "amd64"] {
+    for architecture in ["arm64", "amd64", "arm64"] {
         let run = project.run(&format!("all --platform linux/{architecture}"));
         if is_too_old && run.job("plain")["verdict"] == "error" {
             run.exits(1).says("before Docker 28.1");

@@ -136,6 +136,9 @@ impl<'a> AttemptContext<'a> {
                 None if job.offline || self.worker.context.mock => Attachment::None,
                 None => Attachment::EngineDefault,
             },
+            direct_hosts: (!job.offline).then(|| {
+                ["job"].into_iter().chain(job.services.iter().map(|service| service.name.as_str())).collect()
+            }),
             headers: None,
             idle: false,
             extra_file: None,

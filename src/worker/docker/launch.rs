@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use secrecy::ExposeSecret;
 use tokio::io::AsyncWriteExt;
@@ -11,7 +12,7 @@ use tokio::io::AsyncWriteExt;
 use super::write_back::WRITE_BACK_LABEL;
 use super::{DockerWorker, PreparedContainer};
 use crate::auth::Grant;
-use crate::engine::{Attachment, Chunk, Container, ContainerSpec, Mount, MountSource, Stdio};
+use crate::engine::{Attachment, Chunk, Container, ContainerSpec, Mount, MountSource, Proxies, Stdio};
 use crate::error::JobError;
 use crate::pack::PackFile;
 use crate::plan;
@@ -26,6 +27,8 @@ pub struct Launch<'a> {
     pub grant: &'a Grant,
     pub random: &'a BTreeMap<String, String>,
     pub network: Attachment,
+    /// The names of the job's containers, which it reaches without a proxy. `None` if it has no way out.
+    pub direct_hosts: Option<Vec<&'a str>>,
     /// The headers of a service's `ready.http`.
     pub headers: Option<&'a BTreeMap<String, String>>,
     /// Starts nothing in it: the job or a shell is run from outside.
@@ -45,7 +48,10 @@ impl Launch<'_> {
         let caches: Vec<_> = self.prepared.caches.iter().map(|cache| cache.target.as_str()).collect();
         logins::keep_out_of_caches(self.grant, &self.prepared.account.home, &caches)?;
         let login_folder = LoginFolder::write(&worker.context, self.grant)?;
-        let (mut container, mounted) = self.create(worker, login_folder.as_ref()).await?;
+        let tools = self.planned.tools.iter().map(|(folder, image)| worker.images.tools(image, folder));
+        let tools = try_join_all(tools).await?;
+        let (mut container, mounted) = self.create(worker, &tools, login_folder.as_ref()).await?;
+        worker.images.check_tools(&tools).await?;
         for warning in &container.warnings {
             worker.context.events.notice(format!("the engine says: {warning}"));
         }
@@ -55,7 +61,7 @@ impl Launch<'_> {
         }
         let mut upload = Upload::for_container(self.prepared, files);
         upload.logins = login_folder.as_ref().filter(|_| !mounted).map(LoginFolder::path);
-        let settings = self.settings(upload.logins.is_some());
+        let settings = self.settings(&worker.context.proxies, upload.logins.is_some());
         if !upload.is_empty() {
             container.upload(move |out| upload.write_tar(out)).await?;
         }
@@ -73,6 +79,7 @@ impl Launch<'_> {
     async fn create(
         &self,
         worker: &DockerWorker,
+        tools: &[Mount],
         login_folder: Option<&LoginFolder>,
     ) -> Result<(Container, bool)> {
         let engine = &worker.engine;
@@ -82,7 +89,7 @@ impl Launch<'_> {
             user: self.planned.user.clone(),
             command: ["sh", "-c", boot::SCRIPT].map(str::to_owned).to_vec(),
             network: self.network.clone(),
-            mounts: [self.prepared.tools.as_slice(), &self.prepared.caches].concat(),
+            mounts: [tools, &self.prepared.caches].concat(),
             memory: self.planned.memory,
             // More than the engine has would be refused, and is no limit anyway.
             cpus: self.planned.cpus.map(|cpus| cpus.min(engine.facts().cpus as f64)),
@@ -104,13 +111,16 @@ impl Launch<'_> {
         Ok((engine.create(spec).await?, false))
     }
 
-    fn settings(&self, logins_uploaded: bool) -> String {
+    fn settings(&self, proxies: &Proxies, logins_uploaded: bool) -> String {
         let home = &self.prepared.account.home;
         let mut env = self.random.clone();
         env.extend(
             self.grant.env.iter().map(|(name, value)| (name.clone(), value.expose_secret().to_owned())),
         );
         env.extend(self.planned.env.clone());
+        if let Some(hosts) = &self.direct_hosts {
+            proxies.add_to_job(&mut env, hosts);
+        }
         env.insert("HOME".to_owned(), home.clone());
         let headers: String = (self.headers.into_iter().flatten())
             .map(|(name, value)| format!("{name}: {}\n", with_variables(value, &env)))

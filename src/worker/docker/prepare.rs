@@ -23,7 +23,6 @@ pub struct PreparedContainer {
     pub account: Account,
     pub workdir: String,
     pub command: Vec<String>,
-    pub tools: Vec<Mount>,
     pub caches: Vec<Mount>,
 }
 
@@ -54,8 +53,8 @@ async fn prepare_container(
         };
         anyhow::Ok((base, account, image))
     };
-    let tools = try_join_all(container.tools.iter().map(|(folder, image)| images.lend(image, folder)));
-    let ((base, mut account, image), tools) = futures::try_join!(staged, tools)?;
+    let tools = try_join_all(container.tools.iter().map(|(folder, image)| images.tools(image, folder)));
+    let ((base, mut account, image), _) = futures::try_join!(staged, tools)?;
 
     if let Some(home) =
         container.env.get("HOME").filter(|home| home.starts_with('/') && **home != account.home)
@@ -91,7 +90,7 @@ async fn prepare_container(
     let command = [&command, args].concat();
     let lenders = try_join_all(container.tools.values().map(|name| images.get(name))).await?;
     let stale = lenders.iter().chain([&base]).any(|image| image.stale);
-    Ok(PreparedContainer { stale, image, account, workdir, command, tools, caches })
+    Ok(PreparedContainer { stale, image, account, workdir, command, caches })
 }
 
 fn absolute(path: &str, start: &str, home: &str) -> String {

@@ -17,8 +17,14 @@ const FOREIGN_GRACE_SECONDS: i64 = 6 * 3600;
 /// Returns how many containers and networks it removed.
 pub async fn sweep(engine: &Engine, state: &State, notice: impl Fn(String) + Send + Sync) -> Result<usize> {
     let now = UNIX_EPOCH.elapsed()?.as_secs() as i64;
-    let mut dead =
-        dead_ones(engine.leftovers().await?, &engine.identity().owner, now, |run| state.is_live(run));
+    let (mut objects, killed) = (engine.leftovers().await?, state.dead_runs()?);
+    // A clone of this machine has our owner id, and runs that our locks know nothing of.
+    for object in &mut objects {
+        if object.was_made_under_another_host_name() && !killed.contains(&object.run) {
+            object.owner.clear();
+        }
+    }
+    let mut dead = dead_ones(objects, &engine.identity().owner, now, |run| state.is_live(run));
     // A dead run's container may have the only working copy of a login.
     let write_backs = WriteBacks { engine, state, notice: Box::new(notice) };
     write_backs.recover_abandoned().await?;
