@@ -20,6 +20,7 @@ mod session;
 mod stage;
 mod state;
 mod stderr;
+mod stdout;
 mod subject;
 mod worker;
 

@@ -1,7 +1,6 @@
 //! What ocdock says about itself to shells, editors and `man`.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 
 use anyhow::{Context, Result};
 use clap::CommandFactory;
@@ -10,9 +9,9 @@ use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate};
 
 use super::args::Cli;
 use super::{console, list};
-use crate::exit;
 use crate::pack::RecipeSummary;
 use crate::session::{Project, RunOptions};
+use crate::{exit, stdout};
 
 const COMPLETION_VARIABLE: &str = "OCDOCK_COMPLETE";
 
@@ -35,14 +34,14 @@ pub fn completions(shell: &str) -> Result<u8> {
     let shells = Shells::builtins();
     let completer = shells.completer(shell).context("no such shell")?;
     completer.write_registration(COMPLETION_VARIABLE, "ocdock", "ocdock", "ocdock", &mut script)?;
-    let _ = std::io::stdout().write_all(&script);
+    stdout::write(&script)?;
     Ok(exit::OK)
 }
 
 pub fn man_page() -> Result<u8> {
     let mut page = Vec::new();
     clap_mangen::Man::new(Cli::command()).render(&mut page)?;
-    let _ = std::io::stdout().write_all(&page);
+    stdout::write(&page)?;
     Ok(exit::OK)
 }
 

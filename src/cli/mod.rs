@@ -39,18 +39,33 @@ const READER_GRACE: Duration = Duration::from_secs(1);
 /// Runs the `ocdock` command with this process's arguments.
 pub fn main() -> ExitCode {
     manual::answer_completion_request();
-    let (cli, warnings) =
-        command_line::parse(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
+    let (cli, warnings) = match command_line::parse(std::env::args_os().collect()) {
+        Ok(parsed) => parsed,
+        Err(error) => return ExitCode::from(print_help_or_usage(&error)),
+    };
     warnings.iter().for_each(|warning| console::say(format!("warning: {warning}")));
     let runtime = tokio::runtime::Runtime::new().expect("the system lets a process start threads");
     let code = runtime.block_on(async {
-        let code = perform(cli).await.unwrap_or_else(explain);
+        let code = perform(cli).await.and_then(|code| console::check_printed().map(|()| code));
+        let code = code.unwrap_or_else(explain);
         finish_writing(code).await;
         code
     });
     // A cancelled scan or upload is not worth waiting for.
     runtime.shutdown_background();
     ExitCode::from(code)
+}
+
+fn print_help_or_usage(message: &clap::Error) -> u8 {
+    match message.print() {
+        _ if message.use_stderr() => exit::BAD_INPUT,
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            let code = explain(anyhow::Error::from(error).context("cannot write to stdout"));
+            stderr::flush();
+            code
+        }
+        _ => exit::OK,
+    }
 }
 
 async fn perform(Cli { flags, command, recipe, args }: Cli) -> Result<u8> {

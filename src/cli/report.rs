@@ -20,6 +20,6 @@ pub fn report(flags: &Flags, folders: &[PathBuf]) -> Result<u8> {
     }
     rebuild::from_folders(
         folders,
-        &Options { folder, state: State::of_user()?, verbose: false, json: flags.json },
+        &Options { folder, history: Some(State::of_user()?), verbose: false, json: flags.json },
     )
 }

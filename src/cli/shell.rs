@@ -9,6 +9,7 @@ use super::narration::{narrate, showing_events};
 use crate::error::UsageError;
 use crate::event::Event;
 use crate::plan::{Action, Job, Plan};
+use crate::report::text;
 use crate::run::Signals;
 use crate::session::{self, Project, Results, RunOptions, Session, Started};
 use crate::worker::SharedTerminal;
@@ -30,7 +31,14 @@ pub async fn shell((project, options): (Project, RunOptions)) -> Result<u8> {
     let signals = &mut Signals::listen()?;
     let Started { worker, mut events, .. } = signals.interrupt(session.start(Results::Discarded)).await?;
     if session.options.mock {
-        console::say(crate::report::text::MOCK);
+        console::say(text::MOCK);
+    }
+    let has_artifacts = |need: &Job| job.needs.contains(&need.id) && !need.artifacts.is_empty();
+    if session.plan.jobs.iter().any(has_artifacts) {
+        let command = text::command(["ocdock", "run", &job.id, "--shell-on-failure"]);
+        console::say(format!(
+            "note: a shell runs no other job, so /ocdock/needs is absent; `{command}` has it"
+        ));
     }
     let terminal = SharedTerminal::default();
     let in_use = terminal.in_use();
@@ -50,7 +58,7 @@ fn only_job(plan: &Plan) -> Result<&Job> {
     match plan.goals().as_slice() {
         [job] => Ok(job),
         jobs => {
-            let ids: Vec<_> = jobs.iter().take(12).map(|job| job.id.as_str()).collect();
+            let ids: Vec<_> = jobs.iter().take(12).map(|job| text::command([&job.id])).collect();
             bail!(
                 UsageError::new(format!("that names {} jobs", jobs.len()))
                     .hint(format!("name one: {}", ids.join(", ")))

@@ -242,6 +242,9 @@ pub struct JobResult {
     pub log: Option<String>,
     pub service_logs: Vec<String>,
     pub artifacts: Vec<String>,
+    /// Those of them that masking changed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub masked_artifacts: Vec<String>,
     /// The lines that matched `output.note`, and ocdock's own remarks on the job.
     pub notes: Vec<String>,
     /// The last lines of whatever went wrong: the job, a service or a build.
@@ -254,7 +257,7 @@ pub struct JobResult {
     /// The first of the tests that failed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failed_tests: Vec<TestFailure>,
-    /// The first of the tests that passed only when their suite tried them again.
+    /// The first of the tests that passed only on a retry, of the test or of the job.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub flaky_tests: Vec<TestFailure>,
     /// The run in which the job passed, if `--reuse` did not run it again.

@@ -3,16 +3,20 @@
 mod file;
 mod lines;
 mod names;
+mod unmasked;
 
 use std::collections::VecDeque;
 use std::path::Path;
 
 use anyhow::Result;
+use regex::bytes::Regex;
 
 use crate::mask::{MaskStream, Masker};
 use file::LogFile;
 pub use lines::Lines;
 pub use names::{artifact_folder, image_log, is_log_of, job_log, of_attempt, service_log, stem};
+pub use unmasked::UnmaskedLine;
+use unmasked::UnmaskedLines;
 
 /// A log keeps this much of its head, and the last MiB of whatever follows.
 pub const DEFAULT_LIMIT: u64 = 2 << 30;
@@ -29,12 +33,21 @@ pub struct Log {
     masked: Vec<u8>,
     tail: VecDeque<u8>,
     reader: Option<(Lines, LineReader)>,
+    patterns: Option<UnmaskedLines>,
 }
 
 impl Log {
     pub fn create(path: &Path, limit: u64, masker: Masker) -> Result<Self> {
         let (file, masking) = (LogFile::create(path, limit)?, masker.stream());
-        Ok(Self { file, masker, masking, masked: Vec::new(), tail: VecDeque::new(), reader: None })
+        Ok(Self {
+            file,
+            masker,
+            masking,
+            masked: Vec::new(),
+            tail: VecDeque::new(),
+            reader: None,
+            patterns: None,
+        })
     }
 
     /// Hands `reader` each masked line, without its terminal escapes and line end.
@@ -43,13 +56,37 @@ impl Log {
         self
     }
 
+    /// Lets `reader` try patterns on each line before it is masked.
+    pub fn on_unmasked_line(mut self, reader: impl FnMut(&UnmaskedLine) + Send + 'static) -> Self {
+        self.patterns = Some(UnmaskedLines::new(self.masker.clone(), false, reader));
+        self
+    }
+
+    /// Calls `matched` as soon as a line matches, even one that has not ended yet.
+    pub fn on_first_match(mut self, pattern: Regex, matched: impl FnOnce() + Send + 'static) -> Self {
+        let mut matched = Some(matched);
+        let reader = move |line: &UnmaskedLine| {
+            if let Some(matched) = matched.take_if(|_| line.matches(&pattern)) {
+                matched();
+            }
+        };
+        self.patterns = Some(UnmaskedLines::new(self.masker.clone(), true, reader));
+        self
+    }
+
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        if let Some(patterns) = &mut self.patterns {
+            patterns.push(bytes);
+        }
         self.masking.push(bytes, &mut self.masked);
         self.pass_on()
     }
 
     /// Lets out what the masker and the limit held back. Later calls do nothing.
     pub fn finish(&mut self) -> Result<()> {
+        if let Some(patterns) = self.patterns.take() {
+            patterns.finish();
+        }
         self.masking.finish(&mut self.masked);
         self.pass_on()?;
         if let Some((mut lines, mut reader)) = self.reader.take() {
@@ -96,7 +133,11 @@ pub fn as_text(masker: &Masker, line: &[u8]) -> String {
 
 /// The same, cut to a length that suits a report.
 pub fn shown(masker: &Masker, line: &[u8]) -> String {
-    let text = as_text(masker, line);
+    shorten(as_text(masker, line))
+}
+
+/// Keeps both ends of a long text. It must be masked already, as half of a secret is not recognised.
+pub fn shorten(text: String) -> String {
     let characters: Vec<char> = text.chars().collect();
     if characters.len() <= SHOWN_LINE_CHARS {
         return text;

@@ -1,5 +1,6 @@
 //! Replaces secrets in output, however they are spelled and wherever a write cuts them.
 
+mod part;
 mod secrets;
 mod spelling;
 #[cfg(test)]

@@ -6,6 +6,7 @@ use super::{Host, Selection};
 use crate::error::UsageError;
 use crate::event::without_repeat;
 use crate::pack::{Catalog, Listed, Place, Problem, Scope, in_order, limits, quoted, unknown};
+use crate::report::text;
 
 /// A job of the plan, before its values are resolved.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -178,7 +179,7 @@ impl<'a> Selector<'a> {
 
     fn or_refuse(&self, taken: Vec<usize>, what: &str, near: &[usize]) -> Result<Vec<usize>, Problem> {
         if taken.is_empty() {
-            let example = shell_words::quote(&self.catalog.jobs[near[0]].id);
+            let example = text::command([&self.catalog.jobs[near[0]].id]);
             let message = format!("{what} takes no job: each is manual, excluded or left out by `select`");
             return Err(UsageError::new(message)
                 .hint(format!("name one in full: `ocdock run {example}`"))

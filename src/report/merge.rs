@@ -223,7 +223,8 @@ fn paths_in(event: &mut Event) -> Vec<&mut String> {
     match event {
         Event::ImageFailed { log, .. } => log.iter_mut().collect(),
         Event::JobFinished(job) => {
-            job.log.iter_mut().chain(&mut job.service_logs).chain(&mut job.artifacts).collect()
+            let artifacts = job.artifacts.iter_mut().chain(&mut job.masked_artifacts);
+            job.log.iter_mut().chain(&mut job.service_logs).chain(artifacts).collect()
         }
         _ => Vec::new(),
     }

@@ -1,6 +1,7 @@
 //! Turns a run's events into the terminal view and the files of its folder.
 
 mod background;
+mod clear;
 mod github;
 pub mod history;
 mod journal;
@@ -12,7 +13,6 @@ mod page;
 mod prune;
 mod publish;
 pub mod rebuild;
-pub mod reuse;
 #[cfg(test)]
 mod samples;
 mod status;
@@ -21,16 +21,16 @@ mod terminal;
 pub mod text;
 mod trend;
 
-use std::io::{self, Write};
 use std::panic;
 use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::event::{Event, Record};
 use crate::state::State;
 pub use background::ReporterThread;
+pub use clear::clear_folder;
 use github::GitHub;
 use journal::Journal;
 use model::Run;
@@ -47,7 +47,8 @@ const PAGE: &str = "report.html";
 pub struct Options {
     /// The run's folder, which exists.
     pub folder: PathBuf,
-    pub state: State,
+    /// The state folder whose history the run joins and is compared with. `None` keeps it out.
+    pub history: Option<State>,
     pub verbose: bool,
     /// Print `summary.json` on stdout at the end.
     pub json: bool,
@@ -71,12 +72,13 @@ impl Reporter {
     pub fn new(options: Options) -> Result<Self> {
         let keep = Keep::from_env()?;
         let journal = Journal::create(&options.folder)?;
+        let log_hint = if options.history.is_some() { LogHint::Command } else { LogHint::Path };
         Ok(Self {
             keep,
             run: Run::default(),
             journal,
             history_copy: None,
-            terminal: TerminalView::on_stderr(LogHint::Command),
+            terminal: TerminalView::on_stderr(log_hint),
             github: GitHub::from_env(),
             trends: None,
             first_error: None,
@@ -126,29 +128,21 @@ impl Reporter {
         };
         let published =
             publisher.publish(self.first_error.map_or(Ok(()), Err), &mut self.terminal, self.github);
-        prune::old_runs(&self.options.state, self.keep);
+        if let Some(state) = &self.options.history {
+            prune::old_runs(state, self.keep);
+        }
         published
     }
 
     fn add_to_history(&mut self, record: &Record) -> Result<()> {
-        if let Event::RunStarted(info) = &record.event {
-            let (state, run) = (self.options.state.clone(), info.clone());
-            self.trends = thread::Builder::new().spawn(move || Trends::before(&state, &run)).ok();
-            self.history_copy = history::enter(&self.options.state, &info.run, &self.options.folder)?;
+        if let (Event::RunStarted(info), Some(state)) = (&record.event, &self.options.history) {
+            let (past, run) = (state.clone(), info.clone());
+            self.trends = thread::Builder::new().spawn(move || Trends::before(&past, &run)).ok();
+            self.history_copy = history::enter(state, &info.run, &self.options.folder)?;
         }
         match &mut self.history_copy {
             Some(copy) if !record.event.is_transient() => copy.append(record),
             _ => Ok(()),
         }
-    }
-}
-
-/// Writes data to stdout. A reader that has gone away is no error.
-fn print(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(error).context("cannot write to stdout")
-        }
-        _ => Ok(()),
     }
 }

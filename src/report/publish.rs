@@ -10,9 +10,9 @@ use super::journal::Journal;
 use super::model::Run;
 use super::terminal::TerminalView;
 use super::trend::Trends;
-use super::{JUNIT, Options, PAGE, SUMMARY, junit, page, print, summary};
+use super::{JUNIT, Options, PAGE, SUMMARY, junit, page, summary};
 use crate::event::{Event, Record};
-use crate::exit;
+use crate::{exit, stdout};
 
 pub struct Publisher<'a> {
     pub run: &'a mut Run,
@@ -37,7 +37,7 @@ impl Publisher<'_> {
             self.note(&mut outcome, github.add_step_summary(self.run, self.trends));
         }
         if self.options.json {
-            self.note(&mut outcome, print(&summary::render(self.run, self.trends)));
+            self.note(&mut outcome, stdout::write(summary::render(self.run, self.trends).as_bytes()));
         }
         terminal.summarise(self.run, self.trends, &self.options.folder);
         if github.is_some() {

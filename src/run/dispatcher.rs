@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::Signals;
 use super::preparation::PreparationQueue;
 use super::queue::{Demands, Queue};
-use crate::event::{CancelCause, Event, JobResult, Receiver, Record, RunInfo, Verdict};
+use crate::event::{CancelCause, Event, JobResult, Receiver, Record, RunInfo, TestFailure, Verdict};
 use crate::exit;
 use crate::plan::Job;
 use crate::worker::{PreparedJob, Stop, Worker, ended};
@@ -53,6 +53,8 @@ struct Entry<R> {
     needed_by: Vec<usize>,
     attempts: u32,
     last_failure: Option<String>,
+    /// Those of the attempts so far.
+    failed_tests: Vec<TestFailure>,
     finished: bool,
 }
 
@@ -93,8 +95,8 @@ impl<'a, W: Worker> Dispatcher<'a, W> {
                 entries[numbers[need]].needed_by.push(number);
             }
             numbers.insert(job.id.clone(), number);
-            let (prepared, needed_by, attempts, last_failure, finished) = Default::default();
-            entries.push(Entry { job, prepared, needed_by, attempts, last_failure, finished });
+            let (prepared, needed_by, attempts, last_failure, failed_tests, finished) = Default::default();
+            entries.push(Entry { job, prepared, needed_by, attempts, last_failure, failed_tests, finished });
         }
         let mut longest_first: Vec<_> = jobs.iter().map(|job| &**job).enumerate().collect();
         longest_first.sort_by_key(|(_, job)| Reverse(rules.expected_millis(job)));
@@ -187,10 +189,12 @@ impl<'a, W: Worker> Dispatcher<'a, W> {
         entry.attempts += 1;
         let (id, attempt) = (entry.job.id.clone(), entry.attempts);
         let prepared = entry.prepared.clone().expect("only prepared jobs are queued");
+        let needs = self.results.iter().filter(|result| prepared.job.needs.contains(&result.id));
+        let needs: Vec<_> = needs.cloned().collect();
         self.record(Event::JobStarted { id, attempt });
         let (worker, cancel) = (self.worker.clone(), self.cancel.clone());
         self.spawn(number, async move {
-            Progress::Attempted(Box::new(worker.attempt(&prepared, attempt, cancel).await))
+            Progress::Attempted(Box::new(worker.attempt(&prepared, attempt, &needs, cancel).await))
         });
     }
 
@@ -252,6 +256,8 @@ impl<'a, W: Worker> Dispatcher<'a, W> {
         if result.verdict.is_failure() && (1..of).contains(&attempt) && self.cancelled.is_none() {
             let reason = result.reason.unwrap_or_default();
             entry.last_failure = Some(reason.clone());
+            result.failed_tests.retain(|test| entry.failed_tests.iter().all(|known| known.name != test.name));
+            entry.failed_tests.extend(result.failed_tests);
             let id = entry.job.id.clone();
             self.record(Event::JobRetrying { id, attempt, of, reason, seconds: result.seconds });
             return self.start_attempt(number);
@@ -259,6 +265,7 @@ impl<'a, W: Worker> Dispatcher<'a, W> {
         match (result.verdict, &entry.last_failure) {
             (Verdict::Passed, Some(_)) => {
                 result.verdict = Verdict::Flaky;
+                result.flaky_tests.append(&mut entry.failed_tests);
                 result.reason = Some(format!("passed on attempt {attempt} of {of}"));
             }
             // A skip on the retry must not hide the failure before it.

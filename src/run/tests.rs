@@ -61,7 +61,13 @@ impl Worker for Fake {
         Ok(PreparedJob { job, login_limits: Vec::new(), resources: () })
     }
 
-    async fn attempt(&self, prepared: &PreparedJob<()>, number: u32, cancel: CancellationToken) -> JobResult {
+    async fn attempt(
+        &self,
+        prepared: &PreparedJob<()>,
+        number: u32,
+        _: &[JobResult],
+        cancel: CancellationToken,
+    ) -> JobResult {
         match self.steps[&prepared.job.id][number as usize - 1] {
             Ends(verdict, seconds) => {
                 match cancel.run_until_cancelled(sleep(Duration::from_secs(seconds))).await {

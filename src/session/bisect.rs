@@ -12,7 +12,6 @@ use crate::event::{CancelCause, Verdict};
 use crate::image::Policy;
 use crate::report::text;
 use crate::run::{Interrupted, Signals};
-use crate::state::State;
 use crate::subject::{Finding, Lineage, Search};
 
 pub struct Bisection {
@@ -74,8 +73,7 @@ impl Bisection {
             let hint = "drop --no-build, or the variable that stands for it";
             bail!(UsageError::new("a bisection must build each step's images").hint(hint));
         }
-        let no_history = self.project.caller.state.begin_run()?;
-        let mut outcome = session.run(State::at(no_history.folder().to_owned()), signals).await?;
+        let mut outcome = session.run(None, signals).await?;
         match outcome.cancelled {
             Some(cause) if cause.is_signal() => bail!(Interrupted(cause)),
             Some(cause @ CancelCause::EngineLost) => bail!(Unreachable::new(cause.describe())),

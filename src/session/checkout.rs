@@ -66,7 +66,7 @@ impl Session {
         })
     }
 
-    fn reads_the_checkout(&self) -> bool {
+    pub(super) fn reads_the_checkout(&self) -> bool {
         let from_checkout = |image: &Image| matches!(image, Image::Build(build) if matches!(build.context, BuildSource::Checkout(_)));
         self.plan.images.values().any(from_checkout)
             || self.plan.jobs.iter().flat_map(|job| job.containers()).any(|container| container.checkout)

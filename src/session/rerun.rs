@@ -13,6 +13,7 @@ use crate::error::UsageError;
 use crate::event::{JobResult, RunInfo, without_repeat};
 use crate::exit;
 use crate::plan::Selection;
+use crate::report::text;
 use crate::state::State;
 
 pub(super) const FOLDER: &str = "rerun";
@@ -88,7 +89,7 @@ pub fn options(
     let public = || Remembered { flags: run.flags.clone(), args: run.args.clone(), ..Default::default() };
     let remembered = stored.filter(|stored: &Remembered| stored.run == run.run).unwrap_or_else(public);
     if let Some(file) = &remembered.replayed {
-        let hint = format!("run `ocdock repro {}`", shell_words::quote(&file.to_string_lossy()));
+        let hint = format!("run `{}`", text::command(["ocdock", "repro", &file.to_string_lossy()]));
         bail!(
             UsageError::new("the last run replayed a repro file, which has a pack and changes of its own")
                 .hint(hint)

@@ -22,8 +22,8 @@ const REPORTER_GRACE: Duration = Duration::from_secs(5);
 /// An ordinary run, which the history remembers.
 pub async fn run(caller: Caller, options: RunOptions, signals: &mut Signals) -> Result<u8> {
     // First, so that a run that is refused leaves no earlier results to be taken for its own.
-    options.out.as_deref().map_or(Ok(()), report::reuse::clear)?;
-    let history = caller.state.clone();
+    options.out.as_deref().map_or(Ok(()), report::clear_folder)?;
+    let history = Some(caller.state.clone());
     let session = Session::new(Project::open(caller, &options)?, options)?;
     Ok(session.run(history, signals).await?.exit_code)
 }
@@ -35,15 +35,15 @@ impl EventSink for ReporterThread {
 }
 
 impl Session {
-    /// `history` is the state folder that remembers the run.
-    pub(super) async fn run(&self, history: State, signals: &mut Signals) -> Result<Outcome> {
+    /// `history` is the state folder that remembers the run, if one should.
+    pub(super) async fn run(&self, history: Option<State>, signals: &mut Signals) -> Result<Outcome> {
         let started_at = SystemTime::now();
         let (options, caller) = (&self.options, &self.project.caller);
         if options.shell_on_failure && !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
             let hint = "drop the flag, and use `ocdock shell JOB` later";
             bail!(UsageError::new("--shell-on-failure needs a terminal").hint(hint));
         }
-        options.out.as_deref().map_or(Ok(()), report::reuse::clear)?;
+        options.out.as_deref().map_or(Ok(()), report::clear_folder)?;
         let started = signals.interrupt(self.start(Results::Kept)).await?;
         let info = self.describe(&started, started_at);
         let Started { worker, mut events, .. } = started;
@@ -51,16 +51,12 @@ impl Session {
         let some_must_wait = self.plan.jobs.len() > info.parallel;
         let durations =
             if some_must_wait { report::past_durations(&caller.state, &info) } else { HashMap::new() };
-        if history.runs() == caller.state.runs() {
+        if history.is_some() {
             rerun::remember(self, &info)?;
         }
         let folder = worker.context().folder.clone();
-        let reporter = Reporter::new(report::Options {
-            folder,
-            state: history,
-            verbose: options.verbose,
-            json: options.json,
-        })?;
+        let reporter =
+            Reporter::new(report::Options { folder, history, verbose: options.verbose, json: options.json })?;
         let shell_is_open = worker.context().terminal.as_ref().map(|terminal| terminal.in_use());
         let mut reporter =
             ReporterThread::spawn(reporter, caller.secrets.clone(), events.backlog(), shell_is_open);
@@ -85,7 +81,7 @@ impl Session {
         Ok(outcome)
     }
 
-    fn describe(&self, Started { worker, subject, .. }: &Started, started_at: SystemTime) -> RunInfo {
+    fn describe(&self, Started { worker, subject, staged, .. }: &Started, started_at: SystemTime) -> RunInfo {
         let (options, facts, context) = (&self.options, worker.engine().facts(), worker.context());
         let planned =
             |job: &Job| PlannedJob { id: job.id.clone(), recipe: job.recipe.clone(), cell: job.cell.clone() };
@@ -99,6 +95,7 @@ impl Session {
             checkout: self.project.checkout.display().to_string(),
             folder: context.folder.display().to_string(),
             subject: subject.clone(),
+            staged: staged.clone(),
             mock: options.mock,
             parallel: options.jobs.map_or(worker.capacity().jobs, |jobs| jobs.get()),
             strict: options.strict,

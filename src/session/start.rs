@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use futures::future::OptionFuture;
 
 use super::{Caller, RunOptions, Session};
 use crate::digest::Digest;
@@ -21,6 +22,8 @@ pub struct Started {
     pub worker: Arc<DockerWorker>,
     pub events: Receiver,
     pub subject: Subject,
+    /// The digest of the files, unless `--ref` names them or no job reads them.
+    pub staged: Option<String>,
 }
 
 /// Where a session's logs go.
@@ -59,6 +62,9 @@ impl Session {
         let subject = tokio::spawn(self.subject(&snapshot)?);
         let engine = connect(&project.caller, options, &live.id).await?;
         let subject = subject.await??;
+        let scan = (self.reads_the_checkout() && options.git_ref.is_none()).then(|| snapshot.clone());
+        let staged =
+            OptionFuture::from(scan).await.and_then(Result::ok).map(|files| files.digest().to_owned());
 
         let (sender, events) = event::channel();
         let folder = match results {
@@ -118,7 +124,7 @@ impl Session {
             terminal: options.shell_on_failure.then(SharedTerminal::default),
         };
         let worker = Arc::new(DockerWorker::start(context, engine, images, snapshot).await?);
-        Ok(Started { worker, events, subject })
+        Ok(Started { worker, events, subject, staged })
     }
 
     pub(super) fn build_policy(&self) -> Policy {

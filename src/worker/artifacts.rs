@@ -1,101 +1,139 @@
-//! Copies a job's artifacts out of its container: regular files only, masked like its log.
+//! Copies a job's artifacts out of its container, masked like its log.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{Read, Write};
-use std::path::{Component, Path, PathBuf};
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use globset::{GlobBuilder, GlobSet};
+use bytesize::ByteSize;
 
+use super::download::{FileSink, download, some_of};
+use super::verdict::make_error;
 use crate::engine::Container;
+use crate::event::JobResult;
+use crate::log;
 use crate::mask::Masker;
+use crate::plan::Job;
 
-/// Saves the files that match `globs` below `into`, and returns their paths there.
+/// The limits for one attempt.
+const MOST_BYTES: ByteSize = ByteSize::gib(10);
+const MOST_FILES: usize = 100_000;
+
+/// Saves the job's artifacts in `run_folder`, and adds them to `result` with notes on what is missing.
 pub async fn collect(
     container: &Container,
     workdir: &str,
-    globs: &[String],
-    into: &Path,
+    job: &Job,
+    run_folder: &Path,
     masker: &Masker,
-) -> Result<BTreeSet<String>> {
-    let globs: Vec<_> =
-        globs.iter().map(|glob| glob.trim_start_matches("./").trim_end_matches('/')).collect();
-    let mut wanted = GlobSet::builder();
-    for glob in &globs {
-        // A folder's name stands for all that is in it.
-        for pattern in [(*glob).to_owned(), format!("{glob}/**")] {
-            wanted.add(GlobBuilder::new(&pattern).literal_separator(true).build()?);
+    result: &mut JobResult,
+) -> Result<()> {
+    let folder = log::artifact_folder(&job.id);
+    let sink = Artifacts { folder: run_folder.join(&folder), masker: masker.clone(), ..Default::default() };
+    let (artifacts, left_out) = download(container, workdir, &job.artifacts, sink).await?;
+    let in_run_folder = |name: &String| format!("{folder}/{name}");
+    result.artifacts = artifacts.saved.iter().map(in_run_folder).collect();
+    result.masked_artifacts = artifacts.masked.iter().map(in_run_folder).collect();
+
+    let mut notes = left_out.notes("artifacts");
+    let lists = [
+        ("a secret was masked in these, so they differ from the job's files", &artifacts.masked),
+        ("left out, as their names are the same once masked and made UTF-8", &artifacts.clashing),
+    ];
+    let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+    notes.extend(lists.map(|(what, names)| format!("artifacts: {what}: {}", some_of(names))));
+    result.notes.extend(notes.iter().map(|note| masker.mask_str(note)));
+    if let Some(name) = artifacts.first_past_limit {
+        let limit = format!("the limit of {MOST_BYTES:.0} and {MOST_FILES} files");
+        make_error(result, format!("artifacts: {name} is past {limit}; narrow the globs"));
+    }
+    Ok(())
+}
+
+/// The names are relative to `folder`.
+#[derive(Default)]
+struct Artifacts {
+    folder: PathBuf,
+    masker: Masker,
+    bytes: u64,
+    saved: BTreeSet<String>,
+    masked: Vec<String>,
+    clashing: Vec<String>,
+    first_past_limit: Option<String>,
+}
+
+impl Artifacts {
+    fn name(&self, path: &Path) -> String {
+        self.masker.mask_str(&path.to_string_lossy())
+    }
+
+    fn add(&mut self, path: &Path, content: &mut impl Read, size: u64, mode: u32) -> Result<()> {
+        let name = self.name(path);
+        self.bytes = self.bytes.saturating_add(size);
+        if self.bytes > MOST_BYTES.0 || self.saved.len() == MOST_FILES {
+            self.first_past_limit.get_or_insert(name);
+        } else if self.saved.insert(name.clone()) {
+            let target = self.folder.join(&name);
+            let saved = save(content, &target, mode, &self.masker);
+            if saved.with_context(|| format!("cannot save {}", target.display()))? {
+                self.masked.push(name);
+            }
+        } else {
+            self.clashing.push(name);
         }
+        Ok(())
     }
-    let wanted = wanted.build()?;
-    let mut saved = BTreeSet::new();
-    for root in roots(&globs) {
-        let path = Path::new(workdir).join(&root).components().collect::<PathBuf>();
-        let (wanted, into, masker) = (wanted.clone(), into.to_owned(), masker.clone());
-        let save = move |archive: &mut dyn Read| save_matches(archive, &root, &wanted, &into, &masker);
-        saved.extend(container.download(&path.to_string_lossy(), save).await?.into_iter().flatten());
-    }
-    Ok(saved)
 }
 
-/// The fewest paths to download: each glob's leading literal folders.
-fn roots(globs: &[&str]) -> Vec<PathBuf> {
-    let literal_start =
-        |glob: &&str| glob.split('/').take_while(|part| !part.contains(['*', '?', '[', '{', '\\'])).collect();
-    let starts: BTreeSet<PathBuf> = globs.iter().map(literal_start).collect();
-    let is_inside_another =
-        |start: &PathBuf| starts.iter().any(|other| other != start && start.starts_with(other));
-    starts.iter().filter(|start| !is_inside_another(start)).cloned().collect()
-}
+impl FileSink for Artifacts {
+    fn file(&mut self, path: &Path, entry: &mut tar::Entry<&mut dyn Read>) -> Result<()> {
+        let (size, mode) = (entry.size(), entry.header().mode()?);
+        self.add(path, entry, size, mode)
+    }
 
-fn save_matches(
-    archive: &mut dyn Read,
-    root: &Path,
-    wanted: &GlobSet,
-    into: &Path,
-    masker: &Masker,
-) -> Result<Vec<String>> {
-    let mut saved = Vec::new();
-    for entry in tar::Archive::new(archive).entries()? {
-        let mut entry = entry?;
-        // The archive's top entry bears the name of what was asked for.
-        let path: PathBuf = root.components().chain(entry.path()?.components().skip(1)).collect();
-        let stays_inside = path.components().all(|part| matches!(part, Component::Normal(_)));
-        if !stays_inside || !wanted.is_match(&path) || !entry.header().entry_type().is_file() {
-            continue;
+    fn link(&mut self, path: &Path, original: &Path) -> Result<()> {
+        if self.is_full() {
+            return Ok(());
         }
-        let name = masker.mask_str(&path.to_string_lossy());
-        let target = into.join(&name);
-        save(&mut entry, &target, masker).with_context(|| format!("cannot save {}", target.display()))?;
-        saved.push(name);
+        let original = self.name(original);
+        let mut file = File::open(self.folder.join(&original))?;
+        let metadata = file.metadata()?;
+        self.add(path, &mut file, metadata.len(), metadata.permissions().mode())?;
+        if self.masked.contains(&original) {
+            self.masked.push(self.name(path));
+        }
+        Ok(())
     }
-    Ok(saved)
+
+    fn is_full(&self) -> bool {
+        self.first_past_limit.is_some()
+    }
 }
 
-pub fn save(content: &mut impl Read, target: &Path, masker: &Masker) -> std::io::Result<()> {
+/// Writes a new file at `target`, and returns whether masking changed it. Of `mode` the bits such as
+/// setuid are dropped, and the owner may always read.
+pub fn save(content: &mut impl Read, target: &Path, mode: u32, masker: &Masker) -> io::Result<bool> {
     target.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let mut file = File::create(target)?;
+    // A file that is there may be read-only, or open as `content`.
+    let _ = fs::remove_file(target);
+    let mut file = File::create_new(target)?;
+    file.set_permissions(Permissions::from_mode(mode & 0o777 | 0o400))?;
     let (mut masking, mut buffer, mut masked) = (masker.stream(), vec![0; 64 * 1024], Vec::new());
+    let (mut read, mut written) = (0, 0);
     loop {
         masked.clear();
         let length = content.read(&mut buffer)?;
         if length == 0 {
             masking.finish(&mut masked);
-            return file.write_all(&masked);
+        } else {
+            masking.push(&buffer[..length], &mut masked);
         }
-        masking.push(&buffer[..length], &mut masked);
         file.write_all(&masked)?;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_folder_is_downloaded_twice() {
-        assert_eq!(roots(&["out/*", "out/deep/a.txt", "cov/**/x"]), [Path::new("cov"), Path::new("out")]);
-        assert_eq!(roots(&["out/a", "*.xml"]), [Path::new("")]);
+        (read, written) = (read + length, written + masked.len());
+        if length == 0 {
+            return Ok(read != written);
+        }
     }
 }

@@ -36,29 +36,18 @@ pub struct RunContext {
 }
 
 impl RunContext {
-    /// The log of a job or of one of its services. Its lines go to `reader`, and under `--verbose` to the reporter.
-    pub fn open_log(
-        &self,
-        job: &str,
-        service: Option<&str>,
-        masker: &Masker,
-        mut reader: Option<impl FnMut(&[u8]) + Send + 'static>,
-    ) -> Result<Log> {
+    /// The log of a job or of one of its services. Under `--verbose` its lines go to the reporter.
+    pub fn open_log(&self, job: &str, service: Option<&str>, masker: &Masker) -> Result<Log> {
         let name = service.map_or_else(|| log::job_log(job), |service| log::service_log(job, service));
         let log = Log::create(&self.folder.join(name), self.log_limit, masker.clone())?;
-        if reader.is_none() && !self.verbose {
+        if !self.verbose {
             return Ok(log);
         }
-        let events = self.verbose.then(|| self.events.clone());
+        let events = self.events.clone();
         let (id, service, masker) = (job.to_owned(), service.map(str::to_owned), masker.clone());
         Ok(log.on_line(move |line| {
-            if let Some(reader) = &mut reader {
-                reader(line);
-            }
-            if let Some(events) = &events {
-                let line = log::as_text(&masker, line);
-                events.send(Event::JobOutput { id: id.clone(), service: service.clone(), line });
-            }
+            let line = log::as_text(&masker, line);
+            events.send(Event::JobOutput { id: id.clone(), service: service.clone(), line });
         }))
     }
 }

@@ -4,6 +4,10 @@ mod artifacts;
 mod boot;
 mod context;
 pub mod docker;
+mod download;
+mod globs;
+mod handover;
+mod junit;
 mod logins;
 mod ready;
 mod remask;
@@ -35,12 +39,14 @@ pub trait Worker: Send + Sync + 'static {
         job: Arc<Job>,
     ) -> impl Future<Output = Result<PreparedJob<Self::Resources>, Stop>> + Send;
 
-    /// Runs the job once; `number` counts from 1. If it fails because the worker is gone,
+    /// Runs the job once; `number` counts from 1, and `needs` are the results of the jobs that it needs.
+    /// If it fails because the worker is gone,
     /// [`Self::lost`] is ready before this returns.
     fn attempt(
         &self,
         job: &PreparedJob<Self::Resources>,
         number: u32,
+        needs: &[JobResult],
         cancel: CancellationToken,
     ) -> impl Future<Output = JobResult> + Send;
 

@@ -1,6 +1,7 @@
 //! Takes out of an attempt's results the tokens that it obtained itself, which were unknown while it ran.
 
-use std::fs::{self, File};
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::Result;
@@ -20,10 +21,13 @@ pub fn remask(folder: &Path, result: &mut JobResult, secrets: Vec<SecretString>)
     }
     for name in result.log.iter().chain(&result.service_logs).chain(&result.artifacts) {
         let path = folder.join(name);
-        // The open file stays readable while a new one takes its name.
         let mut unmasked = File::open(&path)?;
-        fs::remove_file(&path)?;
-        artifacts::save(&mut unmasked, &path, &masker)?;
+        let mode = unmasked.metadata()?.mode();
+        let has_changed = artifacts::save(&mut unmasked, &path, mode, &masker)?;
+        if has_changed && result.artifacts.contains(name) && !result.masked_artifacts.contains(name) {
+            result.masked_artifacts.push(name.clone());
+            result.notes.push(format!("artifacts: a refreshed token was masked in {name}"));
+        }
     }
     Ok(())
 }

@@ -86,13 +86,23 @@ fn append(
     mode: u32,
     content: Option<&[u8]>,
 ) -> Result<()> {
+    let kind = if content.is_some() { EntryType::Regular } else { EntryType::Directory };
+    let content = content.unwrap_or_default();
+    Ok(tar.append_data(
+        &mut header(kind, owner, mode, content.len() as u64)?,
+        path.strip_prefix("/")?,
+        content,
+    )?)
+}
+
+/// For something that is made now.
+pub fn header(kind: EntryType, owner: Owner, mode: u32, size: u64) -> Result<Header> {
     let mut header = Header::new_gnu();
-    header.set_entry_type(if content.is_some() { EntryType::Regular } else { EntryType::Directory });
+    header.set_entry_type(kind);
     header.set_uid(owner.uid.into());
     header.set_gid(owner.gid.into());
     header.set_mode(mode);
     header.set_mtime(std::time::UNIX_EPOCH.elapsed()?.as_secs());
-    let content = content.unwrap_or_default();
-    header.set_size(content.len() as u64);
-    Ok(tar.append_data(&mut header, path.strip_prefix("/")?, content)?)
+    header.set_size(size);
+    Ok(header)
 }

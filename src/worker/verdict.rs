@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use regex::bytes::Regex;
+
 use crate::event::{JobResult, Verdict};
-use crate::log::shown;
-use crate::mask::Masker;
+use crate::log::UnmaskedLine;
 use crate::plan::OutputRules;
 
 const SKIP_CODE: i64 = 77;
@@ -15,18 +16,19 @@ pub enum Ending {
     TimedOut { limit: Duration, silent_for: Duration },
 }
 
-/// What a job's lines have shown so far.
+/// What a job's lines have shown so far. All text in it is masked.
+#[derive(Default)]
 pub struct Findings {
     rules: OutputRules,
-    masker: Masker,
-    failing_line: Option<String>,
-    skipping_line: Option<String>,
+    reason_to_fail: Option<String>,
+    reason_to_skip: Option<String>,
     pub notes: Vec<String>,
+    last_noted_line: Option<u64>,
 }
 
 impl Findings {
-    pub fn new(rules: OutputRules, masker: Masker) -> Self {
-        Self { rules, masker, failing_line: None, skipping_line: None, notes: Vec::new() }
+    pub fn new(rules: OutputRules) -> Self {
+        Self { rules, ..Default::default() }
     }
 
     pub fn wants_lines(&self) -> bool {
@@ -34,20 +36,31 @@ impl Findings {
         [proof, skip, fail, note].iter().any(|patterns| !patterns.is_empty())
     }
 
-    pub fn read(&mut self, line: &[u8]) {
-        let matches =
-            |patterns: &[regex::bytes::Regex]| patterns.iter().any(|pattern| pattern.is_match(line));
-        if self.failing_line.is_none() && matches(&self.rules.fail) {
-            self.failing_line = Some(shown(&self.masker, line));
+    pub fn read(&mut self, line: &UnmaskedLine) {
+        let reason = |patterns: &[Regex], preface: &str| {
+            let pattern = patterns.iter().find(|pattern| line.matches(pattern))?;
+            line.group(pattern, "reason").or_else(|| Some(format!("{preface}{}", line.quote(pattern)?)))
+        };
+        if self.reason_to_fail.is_none() {
+            self.reason_to_fail = reason(&self.rules.fail, "its output says: ");
         }
-        if self.skipping_line.is_none() && matches(&self.rules.skip) {
-            self.skipping_line = Some(shown(&self.masker, line));
+        if self.reason_to_skip.is_none() {
+            self.reason_to_skip = reason(&self.rules.skip, "");
         }
-        if self.notes.len() < MOST_NOTES && matches(&self.rules.note) {
-            self.notes.push(shown(&self.masker, line));
+        if self.notes.len() <= MOST_NOTES
+            && self.last_noted_line != Some(line.number)
+            && let Some(note) = self.rules.note.iter().find_map(|pattern| line.quote(pattern))
+        {
+            let is_too_many = self.notes.len() == MOST_NOTES;
+            self.notes.push(if is_too_many {
+                "more lines match `output.note`; the log has them".into()
+            } else {
+                note
+            });
+            self.last_noted_line = Some(line.number);
         }
         // What remains is the proof still missing.
-        self.rules.proof.retain(|pattern| !pattern.is_match(line));
+        self.rules.proof.retain(|pattern| !line.matches(pattern));
     }
 
     pub fn judge(&self, ending: &Ending, last_line: Option<&str>, memory_limit: Option<u64>) -> JobResult {
@@ -64,11 +77,15 @@ impl Findings {
                 );
             }
         };
-        let result = match (&self.failing_line, code) {
-            (Some(line), _) if !out_of_memory => ended(Verdict::Failed, format!("its output says: {line}")),
+        let result = match (&self.reason_to_fail, code) {
+            (_, 0 | SKIP_CODE) if out_of_memory => {
+                let cause = describe_exit(code, true, memory_limit);
+                ended(Verdict::Failed, format!("{cause}: a process was killed, though the job exited {code}"))
+            }
+            (Some(reason), _) if !out_of_memory => ended(Verdict::Failed, reason),
             (None, SKIP_CODE) => ended(Verdict::Skipped, last_line.unwrap_or("exit 77")),
-            (None, 0) => match (&self.skipping_line, self.rules.proof.first()) {
-                (Some(line), _) => ended(Verdict::Skipped, line),
+            (None, 0) => match (&self.reason_to_skip, self.rules.proof.first()) {
+                (Some(reason), _) => ended(Verdict::Skipped, reason),
                 (None, Some(proof)) => {
                     ended(Verdict::Skipped, format!("nothing was tested: no line matched /{proof}/"))
                 }
@@ -94,20 +111,36 @@ pub fn ended(verdict: Verdict, reason: impl Into<String>) -> JobResult {
     JobResult { verdict, reason: Some(reason.into()), ..Default::default() }
 }
 
+/// ocdock could not do its part. A job that has failed keeps its own reason, and gets a note.
+pub fn make_error(result: &mut JobResult, reason: String) {
+    if result.verdict.is_failure() {
+        result.notes.push(reason);
+    } else {
+        (result.verdict, result.reason) = (Verdict::Error, Some(reason));
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use std::sync::{Arc, Mutex};
+
     use super::*;
+    use crate::log::{DEFAULT_LIMIT, Log};
 
     fn judged(code: i64, lines: &[&str]) -> (Verdict, String) {
         let patterns = |sources: &[&str]| sources.iter().map(|source| source.parse().unwrap()).collect();
         let rules = OutputRules {
             proof: patterns(&["one", "two"]),
-            skip: patterns(&["no key"]),
-            fail: patterns(&["dead"]),
+            skip: patterns(&["no key", "SKIP:(?<reason>.*)"]),
+            fail: patterns(&["dead", "FAIL:(?<reason>.*)"]),
             note: vec![],
         };
-        let mut findings = Findings::new(rules, Masker::default());
-        lines.iter().for_each(|line| findings.read(line.as_bytes()));
+        let (findings, folder) = (Arc::new(Mutex::new(Findings::new(rules))), tempfile::tempdir().unwrap());
+        let (shared, log) =
+            (findings.clone(), Log::create(&folder.path().join("log"), DEFAULT_LIMIT, Default::default()));
+        let mut log = log.unwrap().on_unmasked_line(move |line| shared.lock().unwrap().read(line));
+        log.write(lines.join("\n").as_bytes()).and_then(|()| log.finish()).unwrap();
+        let findings = findings.lock().unwrap();
         let result =
             findings.judge(&Ending::Exited { code, out_of_memory: false }, lines.last().copied(), None);
         (result.verdict, result.reason.unwrap_or_default())
@@ -127,6 +160,13 @@ mod tests {
         assert_eq!(judged(0, &["one two", "no key set"]), (Verdict::Skipped, "no key set".into()));
         assert_eq!(judged(3, &["no key set"]), (Verdict::Failed, "exit 3".into()));
         assert_eq!(judged(77, &["too old"]), (Verdict::Skipped, "too old".into()));
+    }
+
+    #[test]
+    fn a_reason_group_is_the_whole_reason() {
+        assert_eq!(judged(1, &["x FAIL: no reply", "FAIL: later"]), (Verdict::Failed, "no reply".into()));
+        assert_eq!(judged(0, &["SKIP: too old"]), (Verdict::Skipped, "too old".into()));
+        assert_eq!(judged(0, &["FAIL: "]), (Verdict::Failed, "its output says: FAIL: ".into()));
     }
 
     #[test]

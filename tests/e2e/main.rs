@@ -1,5 +1,6 @@
 //! The real binary against a real engine. `make test` provides the engine and the image.
 
+mod artifacts;
 mod builds;
 mod connection;
 mod context;
@@ -27,3 +28,4 @@ mod soak;
 mod stage;
 mod stand_in;
 mod subject;
+mod verdicts;

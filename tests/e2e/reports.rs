@@ -143,6 +143,50 @@ fn rebuilding_gives_the_same_reports_though_nobody_read_the_console() {
     assert_eq!(read(&copy), read(&out));
 }
 
+#[test]
+fn a_refused_run_leaves_nothing_of_the_last_in_its_folder_and_spares_other_files() {
+    let project = Project::new();
+    project.image("app", "").recipe(
+        "unit",
+        "{ image: app, retries: 1, artifacts: [README], run: exit 1, services: { db: { run: sleep 600 } } }",
+    );
+    let out = project.scratch("out");
+    let args = format!("unit --out {}", out.display());
+    project.run(&args).exits(1);
+    assert!(["logs/unit@db~1.log", "artifacts/unit~1/README"].iter().all(|file| out.join(file).exists()));
+    let others = ["artifacts/unit/mine", "junit.xml", "logs/mine.log"];
+    others.iter().for_each(|file| write(&out.join(file), "<testsuites name=\"mine\"/>"));
+
+    project.recipe("unit", "rum: 'true'").run(&args).exits(2);
+    let mut left = crate::shards::files(&out);
+    left.retain(|path| out.join(path).is_file() && out.join(path).metadata().unwrap().len() > 0);
+    assert_eq!(left, others.map(Path::new));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_never_makes_the_exit_code_and_the_summary_disagree() {
+    let project = Project::new();
+    project.recipe("unit", "{ run: 'true', checkout: false }");
+    let code_with_full_stdout = |args: &str| {
+        let full = fs::File::options().write(true).open("/dev/full").unwrap();
+        project.command(args).stdout(full).stderr(Stdio::null()).status().unwrap().code()
+    };
+    for args in ["plan --json", "list", "schema recipe", "man", "completions bash", "--help"] {
+        assert_eq!(code_with_full_stdout(args), Some(1), "{args}");
+    }
+    let out = project.scratch("out");
+    let recorded = || parse(&fs::read_to_string(out.join("summary.json")).unwrap())["exit_code"].clone();
+    let args = format!("unit --json --out {}", out.display());
+    assert_eq!((code_with_full_stdout(&args), recorded()), (Some(1), json!(1)));
+    project.run(&format!("report {}", out.display())).exits(1);
+
+    fs::remove_dir_all(project.state().join("runs")).unwrap();
+    write(&project.state().join("runs"), "in the way");
+    project.run(&args).exits(0).says("missing from the history");
+    assert_eq!(recorded(), 0);
+}
+
 /// The fixture is a folder that the first release wrote. It is never regenerated.
 #[test]
 fn a_format_1_folder_stays_readable() {

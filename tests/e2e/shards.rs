@@ -31,7 +31,7 @@ pub fn merge(project: &Project, names: &[&str]) -> Run {
     project.start(&mut command).wait()
 }
 
-fn files(folder: &Path) -> Vec<PathBuf> {
+pub fn files(folder: &Path) -> Vec<PathBuf> {
     let entries =
         ignore::WalkBuilder::new(folder).standard_filters(false).sort_by_file_name(Ord::cmp).build();
     entries.map(|entry| entry.unwrap().path().strip_prefix(folder).unwrap().into()).collect()
@@ -91,4 +91,17 @@ fn an_empty_shard_merges_and_does_not_make_a_run_green() {
     shard(&project, "all --shard 1/2", "full").exits(4);
     shard(&project, "all --shard 2/2", "empty").exits(0);
     merge(&project, &["full", "empty"]).exits(4).says("nothing was tested");
+}
+
+#[test]
+fn shards_of_different_edits_do_not_merge() {
+    let project = Project::new();
+    project.recipe("unit", "{ matrix: { n: [1, 2] }, run: 'true' }").file("README", "one");
+    shard(&project, "unit --shard 1/2", "first").exits(0);
+    shard(&project, "unit --shard 2/2", "second").exits(0);
+    project.file("README", "two");
+    shard(&project, "unit --shard 2/2", "edited").exits(0);
+
+    merge(&project, &["first", "edited"]).exits(2).says("their uncommitted files differ");
+    merge(&project, &["first", "second"]).exits(0);
 }

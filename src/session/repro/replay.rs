@@ -49,12 +49,12 @@ pub async fn replay(caller: Caller, typed: RunOptions, path: &Path, signals: &mu
     }
     if !trusted && !options.mock {
         (caller.say)(&format!(
-            "It gets no logins until you have read it and run `ocdock trust {}`",
-            path.display()
+            "It gets no logins until you have read it and run `{}`",
+            text::command(["ocdock", "trust", &path.to_string_lossy()])
         ));
     }
     let pack = Pack::load(PackFiles::in_memory(pack))?;
     let history = caller.state.clone();
     let project = Project { caller, checkout, pack, source: PackSource::Repro(path), trusted, changes };
-    Ok(Session::new(project, options)?.run(history, signals).await?.exit_code)
+    Ok(Session::new(project, options)?.run(Some(history), signals).await?.exit_code)
 }

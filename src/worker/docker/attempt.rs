@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -16,13 +17,16 @@ use super::write_back::HeldTokens;
 use super::{DockerJob, DockerWorker, shell};
 use crate::clock;
 use crate::digest::random_hex;
-use crate::engine::{Attachment, Container, Network, Stdio};
+use crate::engine::{Attachment, Container, MountSource, Network, Stdio};
 use crate::error::Fixable;
 use crate::event::JobResult;
 use crate::log::{self, Log};
 use crate::mask::Masker;
 use crate::plan::Job;
 use crate::state::Lock;
+use crate::worker::globs::Globs;
+use crate::worker::handover::Handover;
+use crate::worker::junit::EarlierFiles;
 use crate::worker::logins::JobLogins;
 use crate::worker::verdict::{Ending, Findings};
 use crate::worker::{RunContext, Stop, artifacts, boot, remask};
@@ -45,6 +49,7 @@ pub async fn attempt(
     worker: &DockerWorker,
     prepared: &DockerJob,
     number: u32,
+    needs: &[JobResult],
     cancel: &CancellationToken,
 ) -> JobResult {
     let (job, context) = (&prepared.job, &worker.context);
@@ -63,7 +68,7 @@ pub async fn attempt(
     let (exits, mut first_exit) = mpsc::unbounded_channel();
     let with_services = async {
         let _services = start_services(&attempt, &exits).await?;
-        attempt.run_job(number).await
+        attempt.run_job(number, Handover::new(&context.folder, needs)).await
     };
     let result = tokio::select! {
         biased;
@@ -77,8 +82,9 @@ pub async fn attempt(
     let written = |name: &String| context.folder.join(name).exists();
     result.service_logs = logs.split_off(1).into_iter().filter(written).collect();
     result.log = logs.into_iter().find(written).or(result.log);
-    result.reason =
-        result.reason.map(|reason| log::shown(&attempt.masker, &strip_ansi_escapes::strip(reason)));
+    result.reason = result
+        .reason
+        .map(|reason| log::shown(&attempt.masker, &strip_ansi_escapes::strip(reason.replace('\t', " "))));
     result.logins = attempt.logins.names();
     let rotated = attempt.tokens.write_back(worker).await;
     if let Err(error) = remask::remask(&context.folder, &mut result, rotated) {
@@ -92,12 +98,26 @@ pub async fn attempt(
 
 /// Keeps an earlier attempt's logs and artifacts beside those of the next, as `NAME~1`.
 fn set_aside(context: &RunContext, job: &Job, logs: &[String], number: u32) {
-    let logs = logs.iter().map(|log| (log.clone(), format!("{}~{number}.log", log.trim_end_matches(".log"))));
-    let artifacts = log::artifact_folder(&job.id);
-    for (from, to) in logs.chain([(artifacts.clone(), format!("{artifacts}~{number}"))]) {
+    for path in logs.iter().chain([&log::artifact_folder(&job.id)]) {
         // That attempt may not have come as far as writing it.
-        let _ = fs::rename(context.folder.join(from), context.folder.join(to));
+        let _ = fs::rename(context.folder.join(path), context.folder.join(log::of_attempt(path, number)));
     }
+}
+
+/// The cache volumes that `junit` looks into. Jobs take turns at them, or one could read another's results.
+fn caches_with_results(prepared: &DockerJob) -> Result<BTreeSet<&String>> {
+    let (Some(junit), main) = (&prepared.job.junit, &prepared.resources[0]) else {
+        return Ok(BTreeSet::new());
+    };
+    let (globs, workdir) = (Globs::new(&junit.files)?, Path::new(&main.workdir));
+    let holds_results = |folder: &Path| {
+        workdir.starts_with(folder) || folder.strip_prefix(workdir).is_ok_and(|it| globs.reach(it, false))
+    };
+    let volumes = main.caches.iter().filter_map(|cache| match &cache.source {
+        MountSource::Volume(name) if holds_results(Path::new(&cache.target)) => Some(name),
+        _ => None,
+    });
+    Ok(volumes.collect())
 }
 
 impl<'a> AttemptContext<'a> {
@@ -107,6 +127,9 @@ impl<'a> AttemptContext<'a> {
         let mut locks = Vec::new();
         for name in job.locks.iter().collect::<BTreeSet<_>>() {
             locks.push(context.state.lock(&format!("recipe {} {name}", context.scope)).await?);
+        }
+        for volume in caches_with_results(prepared)? {
+            locks.push(context.state.lock(&format!("results in {volume}")).await?);
         }
         let (tokens, logins) = HeldTokens::acquire(worker, job).await?;
         let network = match job.services.is_empty() {
@@ -146,23 +169,18 @@ impl<'a> AttemptContext<'a> {
     }
 
     /// The job's log, or that of one of its services.
-    pub fn open_log(
-        &self,
-        service: Option<&str>,
-        reader: Option<impl FnMut(&[u8]) + Send + 'static>,
-    ) -> Result<Log> {
-        self.worker.context.open_log(&self.job().id, service, &self.masker, reader)
+    pub fn open_log(&self, service: Option<&str>) -> Result<Log> {
+        self.worker.context.open_log(&self.job().id, service, &self.masker)
     }
 
-    async fn run_job(&self, number: u32) -> Result<JobResult> {
+    async fn run_job(&self, number: u32, handover: Handover) -> Result<JobResult> {
         let (job, main) = (self.job(), &self.prepared.resources[0]);
-        let findings = Findings::new(job.output.clone(), self.masker.clone());
-        let (wants_lines, findings) = (findings.wants_lines(), Arc::new(Mutex::new(findings)));
-        let reader = wants_lines.then(|| {
+        let findings = Arc::new(Mutex::new(Findings::new(job.output.clone())));
+        let mut log = self.open_log(None)?;
+        if findings.lock().expect("no holder panics").wants_lines() {
             let findings = findings.clone();
-            move |line: &[u8]| findings.lock().expect("no holder panics").read(line)
-        });
-        let mut log = self.open_log(None, reader)?;
+            log = log.on_unmasked_line(move |line| findings.lock().expect("no holder panics").read(line));
+        }
 
         // A TTY would hide the end of stdin from the watchdog, and a shell needs the container to outlive
         // the job. In both cases the container idles, and the job is a process of its own.
@@ -170,7 +188,17 @@ impl<'a> AttemptContext<'a> {
         let idle = job.tty || terminal.is_some();
         let launch =
             Launch { idle, extra_file: terminal.map(|_| shell::job_script(main)), ..self.launch(0, "job") };
-        let Started { container, mut stdio, login_folder: _mounted } = launch.start(self.worker).await?;
+        let handover_note = handover.note();
+        let last_step = async |container: &Container| {
+            if !handover.is_empty() {
+                let owner = main.account.owner;
+                container.upload(move |out| handover.write_tar(out, owner)).await?;
+            }
+            let Some(junit) = &job.junit else { return Ok(None) };
+            Ok(Some((junit, EarlierFiles::find(container, &main.workdir, junit).await?)))
+        };
+        let (Started { container, mut stdio, login_folder: _mounted }, junit) =
+            launch.start_after(self.worker, last_step).await?;
         let started = Instant::now();
         let mut last_output = started;
         let to_the_end = async {
@@ -185,6 +213,12 @@ impl<'a> AttemptContext<'a> {
         log.finish()?;
 
         let tail = log.tail();
+        let tests = match junit {
+            Some((junit, earlier)) => {
+                Some((junit, earlier.read_newer(&container, &main.workdir, junit, &self.masker).await?))
+            }
+            None => None,
+        };
         let judge = |out_of_memory| {
             let ending = match code {
                 Some(code) => Ending::Exited { code, out_of_memory },
@@ -195,27 +229,30 @@ impl<'a> AttemptContext<'a> {
             };
             let findings = findings.lock().expect("no holder panics");
             let result = findings.judge(&ending, tail.last().map(String::as_str), job.main.memory);
-            JobResult { seconds, notes: findings.notes.clone(), ..result }
+            let notes = findings.notes.iter().chain(&handover_note).cloned().collect();
+            let mut result = JobResult { seconds, notes, ..result };
+            if let Some((junit, tests)) = &tests {
+                tests.apply(junit, &mut result);
+            }
+            result
         };
-        let mut result = judge(false);
-        if result.verdict.is_failure() {
-            if let Some(terminal) = terminal {
-                shell::after_failure(terminal, self, &container, &result, &tail).await?;
-            }
-            if idle || code.is_none() {
-                container.kill().await?;
-            }
-            result = JobResult {
-                tail: tail.clone(),
-                ..judge(container.ran_out_of_memory().await? && code != Some(0))
-            };
+        if let Some(terminal) = terminal
+            && let result = judge(false)
+            && result.verdict.is_failure()
+        {
+            shell::after_failure(terminal, self, &container, &result, &tail).await?;
         }
+        if idle || code.is_none() {
+            container.kill().await?;
+        }
+        // Asked after a pass too, as a pipe or a script can lose the status of a process that was killed.
+        let mut result = judge(container.ran_out_of_memory().await?);
         if !job.artifacts.is_empty() {
-            let folder = log::artifact_folder(&job.id);
-            let into = self.worker.context.folder.join(&folder);
-            let saved =
-                artifacts::collect(&container, &main.workdir, &job.artifacts, &into, &self.masker).await?;
-            result.artifacts = saved.iter().map(|name| format!("{folder}/{name}")).collect();
+            let folder = &self.worker.context.folder;
+            artifacts::collect(&container, &main.workdir, job, folder, &self.masker, &mut result).await?;
+        }
+        if result.verdict.is_failure() {
+            result.tail = tail;
         }
         Ok(result)
     }

@@ -45,6 +45,15 @@ pub struct Started {
 
 impl Launch<'_> {
     pub async fn start(self, worker: &DockerWorker) -> Result<Started> {
+        Ok(self.start_after(worker, async |_| Ok(())).await?.0)
+    }
+
+    /// `last_step` gets the container when it is filled, and before anything has run in it.
+    pub async fn start_after<T>(
+        self,
+        worker: &DockerWorker,
+        last_step: impl AsyncFnOnce(&Container) -> Result<T>,
+    ) -> Result<(Started, T)> {
         let caches: Vec<_> = self.prepared.caches.iter().map(|cache| cache.target.as_str()).collect();
         logins::keep_out_of_caches(self.grant, &self.prepared.account.home, &caches)?;
         let login_folder = LoginFolder::write(&worker.context, self.grant)?;
@@ -65,6 +74,7 @@ impl Launch<'_> {
         if !upload.is_empty() {
             container.upload(move |out| upload.write_tar(out)).await?;
         }
+        let outcome = last_step(&container).await?;
         for loan in self.grant.loans() {
             worker.write_backs().record(&mut container, &self.prepared.account.home, loan)?;
         }
@@ -72,7 +82,7 @@ impl Launch<'_> {
         // If this fails the container has ended, and its output says why.
         let _ = stdio.input.write_all(settings.as_bytes()).await.and(stdio.input.flush().await);
         let stdio = wait_for_boot(stdio).await?;
-        Ok(Started { container: Arc::new(container), stdio, login_folder })
+        Ok((Started { container: Arc::new(container), stdio, login_folder }, outcome))
     }
 
     /// Also says whether the folder of logins is mounted.

@@ -116,8 +116,14 @@ impl Worker for DockerWorker {
         prepared
     }
 
-    async fn attempt(&self, job: &DockerJob, number: u32, cancel: CancellationToken) -> JobResult {
-        let result = attempt::attempt(self, job, number, &cancel).await;
+    async fn attempt(
+        &self,
+        job: &DockerJob,
+        number: u32,
+        needs: &[JobResult],
+        cancel: CancellationToken,
+    ) -> JobResult {
+        let result = attempt::attempt(self, job, number, needs, &cancel).await;
         if result.verdict.is_failure() {
             self.engine.check().await;
         }

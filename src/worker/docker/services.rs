@@ -57,15 +57,12 @@ async fn start(
         _ => (None, None),
     };
     let logged = Arc::new(Notify::new());
-    let reader = awaited_line.map(|pattern| {
+    let mut log = attempt.open_log(Some(&name))?;
+    if let Some(pattern) = awaited_line {
         let logged = logged.clone();
-        move |line: &[u8]| {
-            if pattern.is_match(line) {
-                logged.notify_one();
-            }
-        }
-    });
-    let log = Arc::new(Mutex::new(attempt.open_log(Some(&name), reader)?));
+        log = log.on_first_match(pattern, move || logged.notify_one());
+    }
+    let log = Arc::new(Mutex::new(log));
     let blame = {
         let log = log.clone();
         move |error: anyhow::Error| JobError {

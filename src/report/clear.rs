@@ -21,7 +21,7 @@ const SIGNATURES: [(&str, &str); 3] = [
 ];
 
 /// Called before anything can refuse the new run, so that the old results never pass for its own.
-pub fn clear(folder: &Path) -> Result<()> {
+pub fn clear_folder(folder: &Path) -> Result<()> {
     let earlier = journal::read(folder).ok().map(|records| Run::of(&records));
     let _emptied = earlier.is_some().then(|| Journal::create(folder)).transpose()?;
     for (name, signature) in SIGNATURES {
