@@ -204,6 +204,10 @@ form!(CachePath -> String, "a folder for a cache", "write `/path`, `~/path` or `
 
 form!(IdGlob -> String, |text| glob(text, text));
 form!(PathGlob -> String, |text| glob(&InnerPath::parse(text)?, text));
+form!(ResultsGlob -> String, |text| match text.starts_with('/') {
+    true => glob(&AbsolutePath::parse(text)?, text),
+    false => PathGlob::parse(text),
+});
 form!(InputGlob -> String, |text| {
     let pattern = text.strip_prefix('!').unwrap_or(text);
     InnerPath::parse(pattern)?;

@@ -298,14 +298,14 @@ pub struct Setup {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Junit {
-    /// Globs of JUnit XML files, relative to the working directory.
-    pub files: Vec<Field<forms::PathGlob>>,
+    /// Globs of JUnit XML files, absolute or relative to the working directory.
+    pub files: Vec<Field<forms::ResultsGlob>>,
     /// The job is skipped if more of its tests are: a count such as `3`, or a share such as `10%`.
     pub max_skipped: Option<Field<forms::MaxSkipped>>,
 }
 
 impl FromList for Junit {
-    type Item = Field<forms::PathGlob>;
+    type Item = Field<forms::ResultsGlob>;
     const EXPECTED: &str = "a glob such as `reports/*.xml`, or a map with `files` and `max_skipped`";
 
     fn from_list(files: Vec<Self::Item>) -> Self {

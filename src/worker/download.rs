@@ -2,19 +2,19 @@
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::io::Read;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use tar::{Entry, EntryType};
 
-use super::globs::Globs;
+use super::globs::{Globs, joined, stays_inside};
 use crate::engine::Container;
 
 /// How many links are worth a download of their own. This also ends a loop of links.
 const MOST_FOLLOWED: usize = 200;
 
-/// Where the files go. Their paths are relative to the working directory, and stay inside it.
+/// Where the files go. Their paths start as their globs do.
 pub trait FileSink: Send + 'static {
     fn file(&mut self, path: &Path, entry: &mut Entry<&mut dyn Read>) -> Result<()>;
 
@@ -80,7 +80,7 @@ struct Search<S> {
 impl<S: FileSink> Search<S> {
     fn new(workdir: &str, globs: Globs, sink: S) -> Self {
         let workdir = PathBuf::from(workdir);
-        let roots = globs.roots().into_iter().filter(|root| stays_inside(root));
+        let roots = globs.roots().into_iter();
         let requests = roots.map(|path| Request { source: joined(&workdir, &path), path }).collect();
         let (followed, arrived, matched_globs, links, left_out) = Default::default();
         Self { workdir, globs, sink, requests, followed, arrived, matched_globs, links, left_out }
@@ -153,7 +153,8 @@ impl<S: FileSink> Search<S> {
         let mut waiting = usize::MAX;
         while self.links.len() < std::mem::replace(&mut waiting, self.links.len()) {
             for (path, target) in std::mem::take(&mut self.links) {
-                match target.strip_prefix(&self.workdir).ok().and_then(|target| self.arrived.get(target)) {
+                let relative = target.strip_prefix(&self.workdir).unwrap_or(&target);
+                match self.arrived.get(relative).or_else(|| self.arrived.get(&target)) {
                     Some(original) => {
                         self.sink.link(&path, original)?;
                         self.arrived.insert(path);
@@ -181,11 +182,8 @@ impl LeftOut {
         ];
         let kinds = kinds.into_iter().filter(|(_, paths)| !paths.is_empty());
         let kinds = kinds.map(|(what, paths)| format!("{key}: {what}: {}", some_of(paths)));
-        let globs = self.unmatched_globs.iter().map(|glob| match stays_inside(Path::new(glob)) {
-            true => format!("{key}: nothing matches `{glob}`"),
-            false => format!("{key}: `{glob}` is outside the working directory; copy the files into it"),
-        });
-        kinds.chain(globs).collect()
+        let unmatched = self.unmatched_globs.iter().map(|glob| format!("{key}: nothing matches `{glob}`"));
+        kinds.chain(unmatched).collect()
     }
 }
 
@@ -196,21 +194,4 @@ pub fn some_of(paths: &[impl AsRef<Path>]) -> String {
         0 => named.join(", "),
         more => format!("{} and {more} more", named.join(", ")),
     }
-}
-
-fn stays_inside(path: &Path) -> bool {
-    path.components().all(|part| matches!(part, Component::Normal(_)))
-}
-
-/// `path` as seen from `folder`, with no `..` and no slash at its end.
-fn joined(folder: &Path, path: &Path) -> PathBuf {
-    let mut joined = folder.to_owned();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => _ = joined.pop(),
-            Component::CurDir => {}
-            _ => joined.push(part),
-        }
-    }
-    joined
 }

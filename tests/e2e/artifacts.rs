@@ -12,7 +12,7 @@ fn each_artifact_arrives_or_is_named_in_a_note() {
     project.recipe(
         "make",
         "
-        artifacts: [bin/tool*, results/*.xml, lib, '*.log', missing, ../up]
+        artifacts: [bin/tool*, results/*.xml, lib, '*.log', missing]
         run: |
           mkdir -p bin/deps lib/empty /tmp/real
           echo tool > bin/deps/tool-1a; chmod 4750 bin/deps/tool-1a; ln bin/deps/tool-1a bin/tool
@@ -34,7 +34,6 @@ fn each_artifact_arrives_or_is_named_in_a_note() {
         "artifacts: left out, as they are not regular files: pipe.log",
         "artifacts: left out, as they are empty folders: lib/empty",
         "artifacts: nothing matches `missing`",
-        "artifacts: `../up` is outside the working directory; copy the files into it",
     ];
     assert_eq!(run.job("make")["notes"], json!(notes));
     assert_eq!(run.job("huge")["verdict"], "error");

@@ -70,6 +70,25 @@ fn test_results_decide_the_verdict_and_name_what_failed() {
 }
 
 #[test]
+fn results_are_found_outside_the_working_directory_and_count_once() {
+    let project = Project::new();
+    let write = format!("checkout: false\nrun: mkdir -p /tmp/out; echo \"{PASSING}\" > /tmp/out/a.xml");
+    let places = [
+        ("absolute", "/home", "['*.xml', /tmp/out/a.xml]"),
+        ("wild", "/home", "/tmp/*/*.xml"),
+        ("from-root", "/", "'t?p/out/*.xml'"),
+        ("twice", "/tmp", "[out/a.xml, /tmp/out]"),
+    ];
+    for (name, workdir, globs) in places {
+        project.recipe(name, &format!("workdir: {workdir}\njunit: {globs}\n{write}"));
+    }
+    let run = project.run("all --strict").exits(0);
+    for (name, ..) in places {
+        assert_eq!(run.job(name)["tests"]["passed"], 1, "{name}");
+    }
+}
+
+#[test]
 fn results_that_the_job_did_not_write_do_not_count() {
     let project = Project::new();
     project.file("passing.xml", PASSING).recipe("committed", "{ junit: passing.xml, run: 'true' }").recipe(

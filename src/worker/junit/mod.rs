@@ -2,7 +2,7 @@
 
 mod parse;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
@@ -11,6 +11,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 
 use super::download::{FileSink, download, some_of};
+use super::globs::joined;
 use super::verdict::make_error;
 use crate::engine::Container;
 use crate::event::{JobResult, TestCounts, Verdict};
@@ -48,12 +49,17 @@ impl EarlierFiles {
         junit: &Junit,
         masker: &Masker,
     ) -> Result<TestResults> {
-        let results = TestResults { earlier: self, masker: masker.clone(), ..Default::default() };
+        let results = TestResults {
+            earlier: self,
+            workdir: workdir.into(),
+            masker: masker.clone(),
+            ..Default::default()
+        };
         let (results, mut left_out) = download(container, workdir, &junit.files, results).await?;
         left_out.empty_folders.clear();
         if results.files == 0 && results.broken.is_none() {
             // The job's reason says so.
-            left_out.unmatched_globs.retain(|glob| glob.starts_with(['/', '.']));
+            left_out.unmatched_globs.clear();
         }
         Ok(TestResults { notes: left_out.notes("junit"), ..results })
     }
@@ -69,6 +75,9 @@ impl FileSink for EarlierFiles {
 #[derive(Default)]
 pub struct TestResults {
     earlier: EarlierFiles,
+    workdir: PathBuf,
+    /// By their full paths, as two globs may spell one file differently.
+    seen: HashSet<PathBuf>,
     masker: Masker,
     tests: Tests,
     /// How many were read.
@@ -81,6 +90,9 @@ pub struct TestResults {
 
 impl FileSink for TestResults {
     fn file(&mut self, path: &Path, entry: &mut tar::Entry<&mut dyn Read>) -> Result<()> {
+        if !self.seen.insert(joined(&self.workdir, path)) {
+            return Ok(());
+        }
         let name = path.display();
         if self.earlier.0.get(path) == Some(&(entry.header().mtime()?, entry.size())) {
             self.stale.push(path.to_owned());

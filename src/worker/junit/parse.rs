@@ -15,6 +15,8 @@ const MOST_NAMED: usize = 100;
 const MOST_DETAILED: usize = 10;
 const MOST_DETAIL_LINES: usize = 30;
 const MESSAGE_LINES: usize = 3;
+/// The parser recurses, and would overflow its stack.
+const MOST_LEVELS: usize = 64;
 
 /// The tests of one or more files. All text in it is masked.
 #[derive(Debug, Default)]
@@ -28,11 +30,17 @@ impl Tests {
     pub fn add_file(&mut self, bytes: &[u8], masker: &Masker) -> Result<()> {
         // XML forbids colour codes and control characters, yet some runners copy them from a test's output.
         static FORBIDDEN: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?:\x1b|&#x1[bB];|&#27;)(?:\[[0-9;]*[A-Za-z])?|[\x00-\x08\x0b\x0c\x0e-\x1f]")
-                .expect("the pattern is valid")
+            let forms = [
+                r"(?:\x1b|&#x0*1[bB];|&#0*27;)(?:\[[0-9;]*[A-Za-z])?",
+                r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]",
+                r"&#0*(?:[0-8]|1[124-9]|2[0-9]|3[01]);",
+                r"&#x0*(?:[0-8bBcCeEfF]|1[0-9a-fA-F]);",
+            ];
+            Regex::new(&forms.join("|")).expect("the pattern is valid")
         });
         let text = String::from_utf8_lossy(bytes);
         let text = FORBIDDEN.replace_all(&text, "");
+        check_depth(&text)?;
         let document = Document::parse(text.trim_start_matches('\u{feff}').trim_start())?;
         let root = document.root_element();
         if !is(root, &["testsuites", "testsuite"]) {
@@ -87,6 +95,23 @@ impl Tests {
             self.failed.push(failure);
         }
     }
+}
+
+fn check_depth(xml: &str) -> Result<()> {
+    static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?s)<!\[CDATA\[.*?\]\]>|<!--.*?-->|<\?.*?\?>|<(?:[^<>"']|"[^<"]*"|'[^<']*')*>"#)
+            .expect("the pattern is valid")
+    });
+    let mut depth = 0_usize;
+    for markup in MARKUP.find_iter(xml) {
+        match markup.as_str().as_bytes() {
+            [_, b'!' | b'?', ..] | [.., b'/', _] => {}
+            [_, b'/', ..] => depth = depth.saturating_sub(1),
+            _ if depth == MOST_LEVELS => bail!("its elements are nested more than {MOST_LEVELS} deep"),
+            _ => depth += 1,
+        }
+    }
+    Ok(())
 }
 
 const FAILURES: &[&str] = &["failure", "error"];
@@ -227,7 +252,7 @@ mod tests {
     #[test]
     fn colours_stray_bytes_and_secrets_are_not_kept() {
         let xml = b"<testsuite><testcase name='caf\xe9 made&lt;up>secret'>\
-            <failure message='&#x1B;[31mred\x1b[0m made&lt;up&#27;[1m>secret'><![CDATA[made<up>secret\0]]></failure>\
+            <failure message='&#x1B;[31mred\x1b[0m&#0;&#x0C; made&lt;up&#27;[1m>secret'><![CDATA[made<up>secret\0]]></failure>\
             </testcase></testsuite>";
         assert_eq!(outline(xml)[1], "caf\u{fffd} ***: red ***");
         assert_eq!(read(xml).unwrap().failed[0].details, ["***"]);
@@ -251,6 +276,19 @@ mod tests {
         for xml in broken {
             assert!(read(xml).is_err(), "{xml}");
         }
+    }
+
+    #[test]
+    fn suites_may_nest_up_to_a_limit() {
+        let nested = |levels| {
+            let case = format!("<testcase name='/>'><![CDATA[{}]]></testcase>", "<br>".repeat(100));
+            read(
+                ["<testsuite name='/>'>".repeat(levels), case.repeat(100), "</testsuite>".repeat(levels)]
+                    .concat(),
+            )
+        };
+        assert_eq!(nested(MOST_LEVELS - 1).unwrap().counts.passed, 100);
+        assert!(nested(100_000).unwrap_err().to_string().contains("nested more than 64 deep"));
     }
 
     #[test]
