@@ -17,7 +17,12 @@ pub async fn rerun(flags: &Flags, typed: RunOptions) -> Result<u8> {
             command_line::parse(line.collect()).map_err(|error| UsageError::new(error.to_string()))?;
         Ok(cli.flags.over(RunOptions::default()))
     };
-    let Some(earlier) = session::rerun::options(&Past::open(&caller, &typed)?, typed.args, parse)? else {
+    let options = |past| session::rerun::options(&past, &caller.env, typed.args.clone(), parse);
+    let earlier = Past::open(&caller, &typed).and_then(options);
+    if earlier.is_err() {
+        typed.out.as_deref().map_or(Ok(()), crate::report::clear_folder)?;
+    }
+    let Some(earlier) = earlier? else {
         console::say("Nothing to run again: every job of the last run passed or was skipped");
         return Ok(exit::NOTHING_TESTED);
     };

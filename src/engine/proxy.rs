@@ -36,6 +36,16 @@ impl Proxies {
         self.0.keys().all(|name| name == "no_proxy")
     }
 
+    /// Whether programs take a proxy from the variable.
+    pub fn is_variable(name: &str) -> bool {
+        name.to_lowercase().strip_suffix("_proxy").is_some_and(|kind| KINDS.contains(&kind))
+    }
+
+    pub fn in_variables(variables: &BTreeMap<String, String>) -> Self {
+        let proxies = variables.iter().filter(|(name, _)| Self::is_variable(name));
+        Self(proxies.map(|(name, value)| (name.clone(), value.clone().into())).collect())
+    }
+
     /// Each password, as written and as sent, alone and with its user.
     pub fn secrets(&self) -> Vec<SecretString> {
         let logins = self.0.values().filter_map(login_in);

@@ -1,6 +1,7 @@
 //! The options for running again what went wrong in the last run.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{PackSource, Past, RunOptions, Session};
 use crate::digest::Digest;
+use crate::engine::Proxies;
 use crate::error::UsageError;
 use crate::event::{JobResult, RunInfo, without_repeat};
 use crate::exit;
@@ -17,6 +19,8 @@ use crate::report::text;
 use crate::state::State;
 
 pub(super) const FOLDER: &str = "rerun";
+/// Stands on both sides of a variable's name, in place of its value. No argument can hold one.
+const REFERENCE: char = '\0';
 
 /// What a run's folder leaves out, as that may be published. It holds no secret that the run knew of.
 #[derive(Default, Serialize, Deserialize)]
@@ -38,6 +42,9 @@ struct Remembered {
 
 pub(super) fn remember(session: &Session, run: &RunInfo) -> Result<()> {
     let (caller, mut options) = (&session.project.caller, session.options.clone());
+    for text in options.args.iter_mut().chain(options.env.values_mut().flatten()) {
+        *text = with_references(session, text);
+    }
     for value in options.env.values_mut() {
         value.take_if(|value| caller.secrets.are_in(value));
     }
@@ -67,10 +74,38 @@ pub(super) fn remember(session: &Session, run: &RunInfo) -> Result<()> {
     Ok(fs::write(path(&caller.state, run)?, serde_json::to_vec(&remembered)?)?)
 }
 
+/// Names the host's variables whose secrets are in `text`, so that a rerun can read them again.
+fn with_references(session: &Session, text: &str) -> String {
+    let caller = &session.project.caller;
+    let is_secret = |(name, value): &(&String, &String)| {
+        (session.variables.logins.has_variable(name) || Proxies::is_variable(name))
+            && text.contains(*value)
+            && caller.secrets.are_in(value)
+    };
+    let mut secrets: Vec<_> = caller.env.iter().filter(is_secret).collect();
+    secrets.sort_by_key(|(_, value)| Reverse(value.len()));
+    let replace = |text: String, (name, value): (&String, &String)| {
+        text.replace(value, &format!("{REFERENCE}{name}{REFERENCE}"))
+    };
+    secrets.into_iter().fold(text.to_owned(), replace)
+}
+
+fn with_values(text: &str, env: &BTreeMap<String, String>) -> Result<String, UsageError> {
+    let value = |name: &str| {
+        env.get(name).cloned().ok_or_else(|| {
+            UsageError::new(format!("the last run was given the value of {name}, which is not set now"))
+                .hint("export it again")
+        })
+    };
+    let parts = text.split(REFERENCE).enumerate();
+    parts.map(|(position, part)| if position % 2 == 1 { value(part) } else { Ok(part.to_owned()) }).collect()
+}
+
 /// The last run's options with its unsettled jobs selected, or nothing if it has none. `args` replace that
 /// run's. `parse` reads the flags that a run of the first release recorded.
 pub fn options(
     past: &Past,
+    env: &BTreeMap<String, String>,
     args: Vec<String>,
     parse: impl FnOnce(Vec<String>) -> Result<RunOptions>,
 ) -> Result<Option<RunOptions>> {
@@ -99,10 +134,14 @@ pub fn options(
         let hint = "give them again: ocdock rerun -- ARGS";
         bail!(UsageError::new("the last run's arguments held a secret, so they were not kept").hint(hint));
     }
-    let earlier = match remembered.options {
+    let mut earlier = match remembered.options {
         Some(options) => options,
         None => RunOptions { args: remembered.args, ..parse(remembered.flags)? },
     };
+    earlier.args.retain(|_| args.is_empty());
+    for text in earlier.args.iter_mut().chain(earlier.env.values_mut().flatten()) {
+        *text = with_values(text, env)?;
+    }
     let is_of_use = |glob: &&String| ids.iter().any(|id| exit::names_job(glob, id));
     let require = run.require.iter().filter(is_of_use).cloned().collect();
     let (needed, selected) = ids.into_iter().partition(|id| remembered.needed.contains(id));
