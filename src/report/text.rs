@@ -180,8 +180,7 @@ pub fn subject(subject: &Subject) -> String {
         (None, Some(commit)) => {
             format!("{}{}", short(commit), if subject.dirty { " with edits" } else { "" })
         }
-        (None, None) if subject.dirty => "files that have no commit".into(),
-        (None, None) => "files outside git".into(),
+        (None, None) => "files that have no commit".into(),
     }
 }
 
