@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{self, Deserialize, Deserializer};
 
-use super::de::Placed;
+use super::de::{Placed, refuse};
 use super::field::Field;
 use super::forms::Text;
 use super::problem::{Place, quoted};
@@ -55,12 +55,12 @@ impl<'de> Deserialize<'de> for Command {
         let words = match value {
             Written::Words(words) => words,
             Written::Line(line) => {
-                let words = split(&line).map_err(de::Error::custom)?;
+                let words = split(&line).map_err(refuse)?;
                 words.into_iter().map(|word| Field::new(word, place)).collect()
             }
         };
         if words.is_empty() {
-            return Err(de::Error::custom(UsageError::new("the command is empty").hint("name a program")));
+            return Err(refuse(UsageError::new("the command is empty").hint("name a program")));
         }
         Ok(Self { words, place })
     }

@@ -38,13 +38,23 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Placed<T> {
     }
 }
 
+/// Hands a refusal to serde as what was found and what was expected, which keeps its hint apart.
+pub fn refuse<E: de::Error>(UsageError { message, hint }: UsageError) -> E {
+    match hint {
+        Some(hint) => E::invalid_value(de::Unexpected::Other(&message), &hint.as_str()),
+        None => E::custom(message),
+    }
+}
+
 impl de::Error for Problem {
-    /// Serde hands errors over as text, so a [`UsageError`] is taken apart again.
-    fn custom<T: Display>(error: T) -> Self {
-        let text = error.to_string();
-        match text.rsplit_once("\nhint: ") {
-            Some((message, hint)) => UsageError::new(message).hint(hint).into(),
-            None => UsageError::new(text).into(),
+    fn custom<T: Display>(message: T) -> Self {
+        UsageError::new(message.to_string()).into()
+    }
+
+    fn invalid_value(found: de::Unexpected, wanted: &dyn de::Expected) -> Self {
+        match found {
+            de::Unexpected::Other(message) => UsageError::new(message).hint(wanted.to_string()).into(),
+            _ => Self::custom(format_args!("invalid value: {found}, expected {wanted}")),
         }
     }
 

@@ -4,9 +4,9 @@ use std::borrow::{Borrow, Cow};
 use std::marker::PhantomData;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::de::{Deserialize, Deserializer, Error};
+use serde::de::{Deserialize, Deserializer};
 
-use super::de::Placed;
+use super::de::{Placed, refuse};
 use super::forms::Form;
 use super::problem::{Place, Problem};
 use super::template::{OPEN, Scope, Template};
@@ -41,8 +41,8 @@ impl<F: Form> Field<F> {
 impl<'de, F: Form> Deserialize<'de> for Field<F> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Placed { value, place } = Placed::<String>::deserialize(deserializer)?;
-        let field = Self::new(Template::parse(&value).map_err(Error::custom)?, place);
-        field.value(&Scope::default()).map_err(Error::custom)?;
+        let field = Self::new(Template::parse(&value).map_err(refuse)?, place);
+        field.value(&Scope::default()).map_err(|problem| refuse(problem.refusal))?;
         Ok(field)
     }
 }
@@ -68,7 +68,7 @@ impl<F: Form<Value = String>> Fixed<F> {
 impl<'de, F: Form<Value = String>> Deserialize<'de> for Fixed<F> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Placed { value, place } = Placed::<String>::deserialize(deserializer)?;
-        Self::new(&value, place).map_err(Error::custom)
+        Self::new(&value, place).map_err(refuse)
     }
 }
 

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserialize, Deserializer, MapAccess};
 
-use super::de::Placed;
+use super::de::{Placed, refuse};
 use super::field::{Field, Fixed};
 use super::forms::{AxisName, AxisValue, Text};
 use super::limits;
@@ -212,7 +212,7 @@ impl<'de> Deserialize<'de> for MatrixValue {
         match value {
             Written::Map(value) => Ok(value),
             Written::Plain(name) => {
-                let name = Fixed::new(&name, place).map_err(de::Error::custom)?;
+                let name = Fixed::new(&name, place).map_err(refuse)?;
                 Ok(Self { name, manual: false, fields: BTreeMap::new() })
             }
         }
