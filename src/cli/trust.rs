@@ -16,7 +16,7 @@ pub fn trust(project: &Project) -> Result<u8> {
         console::say("Nothing to record: the built-in pack and a pack named by --pack are trusted already");
         return Ok(exit::OK);
     };
-    let content = project.pack.content()?;
+    let content = project.pack.own_files.all();
     auth::trust::record(&project.caller.state, folder, &content)?;
     let files = text::count(content.len() as u64, "file");
     console::say(format!(

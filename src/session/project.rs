@@ -61,7 +61,9 @@ impl Project {
         };
         let pack = Pack::load(source.path().map_or_else(|| Ok(PackFiles::built_in()), PackFiles::read)?)?;
         let trusted = match &source {
-            PackSource::Found(folder) => auth::trust::is_trusted(&caller.state, folder, &pack.content()?),
+            PackSource::Found(folder) => {
+                auth::trust::is_trusted(&caller.state, folder, &pack.own_files.all())
+            }
             _ => true,
         };
         Ok(Self { caller, checkout, pack, source, trusted, changes: Vec::new() })
