@@ -8,7 +8,7 @@ use super::args::Cli;
 use super::console;
 use crate::exit;
 use crate::pack::{Catalog, Listed, Mode};
-use crate::plan::Selection;
+use crate::plan::{self, Selection};
 use crate::report::text;
 use crate::session::{Project, RunOptions, Session};
 
@@ -40,12 +40,16 @@ pub fn list(project: &Project, options: &RunOptions) -> Result<u8> {
 /// Opening the project has already refused whatever is wrong with the pack as written, and
 /// planning adds what is wrong with this host's variables.
 pub fn check(project: Project, options: RunOptions) -> Result<u8> {
-    let Session { project, options, plan, .. } =
-        Session::check(project, RunOptions { selection: Selection::Everything, ..options })?;
+    let session = Session::check(project, RunOptions { selection: Selection::Everything, ..options })?;
+    session.check_build_files()?;
+    let Session { project, options, plan, .. } = session;
     let jobs = plan.jobs.len();
     let recipes = project.pack.recipes().count();
     if options.json {
         console::print_json(&json!({ "recipes": recipes, "jobs": jobs }));
+    }
+    for warning in plan::warnings(&project.pack) {
+        console::say(format!("warning: {warning}"));
     }
     let commands = Cli::command();
     for name in project.pack.recipes().map(|recipe| recipe.name) {

@@ -89,16 +89,26 @@ impl Images {
         let Build { dockerfile, inputs, .. } = build.clone();
         let (snapshot, folder) = match &build.context {
             BuildSource::Checkout(folder) => (self.sources.snapshot.clone().await?, folder.clone()),
-            BuildSource::Pack(folder) => {
-                // Written out, so that one code path reads every context, embedded ones too.
-                let copy = self.sources.live.folder().join(format!("context-{}", random_hex(4)));
-                pack::write_files(&self.sources.pack.under(folder)?, &copy)?;
-                (Arc::new(Snapshot::scan_whole(&copy)?), folder.clone())
-            }
+            BuildSource::Pack(folder) => (self.snapshot_of_pack(folder)?, folder.clone()),
         };
-        let context =
-            tokio::task::spawn_blocking(move || BuildContext::of(&snapshot, &folder, &dockerfile, &inputs));
+        let from_pack = match &build.dockerfile_folder {
+            Some(folder) => Some((self.snapshot_of_pack(folder)?, format!("{folder}/{dockerfile}"))),
+            None => None,
+        };
+        let context = tokio::task::spawn_blocking(move || match from_pack {
+            Some((pack, path)) => {
+                BuildContext::with_dockerfile_from(&snapshot, &folder, &pack, &path, &inputs)
+            }
+            None => BuildContext::of(&snapshot, &folder, &dockerfile, &inputs),
+        });
         Ok(Arc::new(context.await??))
+    }
+
+    /// The folder is written out, so that one code path reads every context, embedded ones too.
+    fn snapshot_of_pack(&self, folder: &str) -> Result<Arc<Snapshot>> {
+        let copy = self.sources.live.folder().join(format!("context-{}", random_hex(4)));
+        pack::write_files(&self.sources.pack.under(folder)?, &copy)?;
+        Ok(Arc::new(Snapshot::scan_whole(&copy)?))
     }
 
     async fn build(

@@ -32,6 +32,7 @@ mod tests {
         let base = Build {
             context: BuildSource::Pack("images/app".into()),
             dockerfile: "Dockerfile".into(),
+            dockerfile_folder: None,
             target: None,
             args: [("A".into(), "bc".into())].into(),
             parent: None,

@@ -115,10 +115,13 @@ impl<'a> Checker<'a> {
         let dockerfile = dockerfile.as_deref().unwrap_or(DEFAULT_DOCKERFILE);
         let path = format!("images/{name}/{dockerfile}");
         let overridden = image.r#override.as_ref().is_some_and(|by| !by.text(&Scope::default()).is_empty());
-        let built_here = image.context.is_none() && !overridden && !dockerfile.is_empty();
+        let built_here = image.has_dockerfile_in_pack() && !overridden && !dockerfile.is_empty();
         if built_here && !matches!(self.pack.files.kind(&path)?, Some(Kind::File { .. })) {
             let place = image.dockerfile.as_ref().map_or(image.place, |field| field.place);
-            let hint = "add it, or set `context` to build from a folder of the checkout";
+            let hint = match image.context {
+                None => "add it, or set `context` to build from a folder of the checkout",
+                Some(_) => "add it, or remove `dockerfile_in` to take the checkout's",
+            };
             return Err(place.refuse(format!("the pack has no file {}", quoted(&path)), hint));
         }
         let parent = image.parent.as_ref().and_then(|parent| {

@@ -18,8 +18,10 @@ pub const DEFAULT_DOCKERFILE: &str = "Dockerfile";
 pub struct ImageSpec {
     /// A folder of the checkout to build from. The default is the image's own folder in the pack.
     pub context: Option<Field<CheckoutFolder>>,
-    /// Relative to the context. The default is `Dockerfile`.
+    /// Relative to the folder that `dockerfile_in` names. The default is `Dockerfile`.
     pub dockerfile: Option<Field<InnerPath>>,
+    /// Where the Dockerfile is. The default is `context`.
+    pub dockerfile_in: DockerfileIn,
     /// The stage to build.
     pub target: Option<Field<Name>>,
     /// Build arguments. An empty one is left out.
@@ -36,4 +38,19 @@ pub struct ImageSpec {
     /// The start of the file.
     #[serde(skip)]
     pub(super) place: Place,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DockerfileIn {
+    #[default]
+    Context,
+    /// The image's own folder, so that it also builds on commits older than the pack.
+    Pack,
+}
+
+impl ImageSpec {
+    pub fn has_dockerfile_in_pack(&self) -> bool {
+        self.context.is_none() || self.dockerfile_in == DockerfileIn::Pack
+    }
 }

@@ -49,9 +49,10 @@ fn resolve(name: &str, spec: &ImageSpec, scope: &Scope) -> Result<Image, Problem
         return Ok(Image::Reference(reference));
     }
     let args = spec.args.iter().map(|(name, value)| (name.text.clone(), value.text(scope)));
+    let (own_folder, context) = (format!("images/{name}"), optional(spec.context.as_ref(), scope)?);
     Ok(Image::Build(Build {
-        context: optional(spec.context.as_ref(), scope)?
-            .map_or_else(|| BuildSource::Pack(format!("images/{name}")), BuildSource::Checkout),
+        dockerfile_folder: (context.is_some() && spec.has_dockerfile_in_pack()).then(|| own_folder.clone()),
+        context: context.map_or(BuildSource::Pack(own_folder), BuildSource::Checkout),
         dockerfile: optional(spec.dockerfile.as_ref(), scope)?.unwrap_or_else(|| DEFAULT_DOCKERFILE.into()),
         target: optional(spec.target.as_ref(), scope)?,
         args: args.filter(|(_, value)| !value.is_empty()).collect(),

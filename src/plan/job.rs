@@ -216,8 +216,10 @@ pub enum Image {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Build {
     pub context: BuildSource,
-    /// Relative to the context.
+    /// Relative to `dockerfile_folder`, or else to the context.
     pub dockerfile: String,
+    /// The folder of the pack that holds the Dockerfile, where that is not the context.
+    pub dockerfile_folder: Option<String>,
     pub target: Option<String>,
     pub args: BTreeMap<String, String>,
     /// A key of [`Plan::images`]; the Dockerfile gets it as the argument `PARENT`.

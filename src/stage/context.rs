@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::archive::{Archive, read_unchanged};
 use super::dockerignore::{Dockerignore, clean};
-use super::entry::{self, Kind};
+use super::entry::{self, Entry, Kind};
 use super::inputs::Inputs;
 use super::snapshot::Snapshot;
 use crate::digest::Digest;
@@ -15,14 +15,15 @@ use crate::error::UsageError;
 
 const LARGEST_DOCKERIGNORE: u64 = 1 << 20;
 const MOST_LINKS_FOLLOWED: usize = 40;
+/// A name that leaves the context's own Dockerfile in place.
+const PACK_DOCKERFILE: &str = ".ocdock-pack.Dockerfile";
 
 pub struct BuildContext {
     snapshot: Arc<Snapshot>,
     /// The context's folder in the checkout: empty, or ending in a slash.
     prefix: String,
     members: Vec<Member>,
-    /// Its name in the tar, and its index in the snapshot.
-    dockerfile: (String, usize),
+    dockerfile: Dockerfile,
     pub dockerfile_is_ignored: bool,
 }
 
@@ -31,25 +32,75 @@ struct Member {
     is_input: bool,
 }
 
+struct Dockerfile {
+    name_in_tar: String,
+    snapshot: Arc<Snapshot>,
+    index: usize,
+}
+
+impl Dockerfile {
+    fn entry(&self) -> &Entry {
+        &self.snapshot.entries[self.index]
+    }
+}
+
 impl BuildContext {
     /// `context` is a folder of the checkout; `dockerfile` and the `inputs` globs are relative to it.
     pub fn of(snapshot: &Arc<Snapshot>, context: &str, dockerfile: &str, inputs: &[String]) -> Result<Self> {
-        let entries = &snapshot.entries;
-        let prefix = Some(clean(context)).filter(|it| !it.is_empty()).map_or(String::new(), |it| it + "/");
-        let name = clean(dockerfile);
+        let (prefix, name) = (prefix_of(context), clean(dockerfile));
         if name.starts_with("../") {
             let message = format!("the Dockerfile `{dockerfile}` is outside its context `{context}`");
             bail!(UsageError::new(message).hint("set `context` to a folder that holds it"));
         }
-        let Some(dockerfile) = find_file(snapshot, format!("{prefix}{name}"))? else {
-            let path = snapshot.disk.locate(format!("{prefix}{name}").as_bytes());
+        let path = format!("{prefix}{name}");
+        let Some(index) = find_file(snapshot, path.clone())? else {
+            let hint = "check `context` and `dockerfile` in image.yaml, and that git does not ignore it; \
+                        `dockerfile_in: pack` serves commits that have none";
+            bail!(UsageError::new(format!("{path} is not among the checkout's files")).hint(hint));
+        };
+        let dockerignore = read_dockerignore([(snapshot, &path), (snapshot, &prefix)])?;
+        let is_ignored = dockerignore.ignores(name.as_bytes());
+        let dockerfile = Dockerfile { name_in_tar: name, snapshot: Arc::clone(snapshot), index };
+        Self::new(snapshot, prefix, dockerfile, is_ignored, &dockerignore, inputs)
+    }
+
+    /// The same with the Dockerfile at `path` of `pack`. No `COPY` sees it.
+    pub fn with_dockerfile_from(
+        snapshot: &Arc<Snapshot>,
+        context: &str,
+        pack: &Arc<Snapshot>,
+        path: &str,
+        inputs: &[String],
+    ) -> Result<Self> {
+        let (prefix, path) = (prefix_of(context), clean(path));
+        let Some(index) = find_file(pack, path.clone())? else {
             bail!(
-                UsageError::new(format!("{} is not among the checkout's files", path.display()))
-                    .hint("check `context` and `dockerfile` in image.yaml, and that git does not ignore it")
+                UsageError::new(format!("the pack has no file {path}"))
+                    .hint("check `dockerfile` in image.yaml")
             );
         };
+        if !prefix.is_empty() && !snapshot.entries.iter().any(|it| it.path.starts_with(prefix.as_bytes())) {
+            let message = format!("{prefix} is not among the checkout's files");
+            bail!(
+                UsageError::new(message)
+                    .hint("check `context` in image.yaml, and that git does not ignore it")
+            );
+        }
+        let dockerignore = read_dockerignore([(pack, &path), (snapshot, &prefix)])?;
+        let dockerfile =
+            Dockerfile { name_in_tar: PACK_DOCKERFILE.into(), snapshot: Arc::clone(pack), index };
+        Self::new(snapshot, prefix, dockerfile, true, &dockerignore, inputs)
+    }
 
-        let dockerignore = read_dockerignore(snapshot, &prefix, &name)?;
+    fn new(
+        snapshot: &Arc<Snapshot>,
+        prefix: String,
+        dockerfile: Dockerfile,
+        dockerfile_is_ignored: bool,
+        dockerignore: &Dockerignore,
+        inputs: &[String],
+    ) -> Result<Self> {
+        let (entries, name) = (&snapshot.entries, &dockerfile.name_in_tar);
         let inputs = (!inputs.is_empty()).then(|| Inputs::new(inputs)).transpose()?;
         let is_covered = |path| inputs.as_ref().is_none_or(|inputs| inputs.cover(path));
         let mut chosen: Vec<_> = (entries.iter())
@@ -69,15 +120,14 @@ impl BuildContext {
                 Some(Member { index, is_input: is_input[index] })
             });
         let members = members.collect();
-        let (snapshot, dockerfile_is_ignored) = (Arc::clone(snapshot), dockerignore.ignores(name.as_bytes()));
-        Ok(Self { snapshot, prefix, members, dockerfile: (name, dockerfile), dockerfile_is_ignored })
+        Ok(Self { snapshot: Arc::clone(snapshot), prefix, members, dockerfile, dockerfile_is_ignored })
     }
 
     /// Of the Dockerfile and the inputs.
     pub fn digest(&self) -> String {
         let entries = &self.snapshot.entries;
         let mut digest = Digest::new("context 1");
-        digest.add(&self.prefix).add(&self.dockerfile.0).add(entries[self.dockerfile.1].content.hash);
+        digest.add(&self.prefix).add(self.dockerfile_name()).add(self.dockerfile.entry().content.hash);
         digest.add([u8::from(self.dockerfile_is_ignored)]);
         for member in self.members.iter().filter(|member| member.is_input) {
             entries[member.index].add_to(&mut digest);
@@ -86,11 +136,11 @@ impl BuildContext {
     }
 
     pub fn dockerfile_name(&self) -> &str {
-        &self.dockerfile.0
+        &self.dockerfile.name_in_tar
     }
 
     pub fn dockerfile_text(&self) -> Result<String> {
-        let bytes = read_unchanged(&self.snapshot.disk, &self.snapshot.entries[self.dockerfile.1])?;
+        let bytes = read_unchanged(&self.dockerfile.snapshot.disk, self.dockerfile.entry())?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
@@ -107,9 +157,14 @@ impl BuildContext {
                 archive.add(disk, name, entry)?;
             }
         }
-        archive.add_unchanged(disk, self.dockerfile.0.as_bytes(), &entries[self.dockerfile.1])?;
+        let Dockerfile { name_in_tar, snapshot, .. } = &self.dockerfile;
+        archive.add_unchanged(&snapshot.disk, name_in_tar.as_bytes(), self.dockerfile.entry())?;
         archive.finish()
     }
+}
+
+fn prefix_of(context: &str) -> String {
+    Some(clean(context)).filter(|it| !it.is_empty()).map_or(String::new(), |it| it + "/")
 }
 
 /// The staged file at `path`, or the one that a link there leads to.
@@ -132,9 +187,11 @@ fn find_file(snapshot: &Snapshot, mut path: String) -> Result<Option<usize>> {
     Ok(None)
 }
 
-/// The Dockerfile's own ignore file wins over the context's. As in Docker, it counts even if git ignores it.
-fn read_dockerignore(snapshot: &Snapshot, prefix: &str, dockerfile: &str) -> Result<Dockerignore> {
-    for name in [format!("{prefix}{dockerfile}.dockerignore"), format!("{prefix}.dockerignore")] {
+/// The first that exists: the Dockerfile's own, then the context's. As in Docker, it counts even if git
+/// ignores it.
+fn read_dockerignore(stems: [(&Arc<Snapshot>, &String); 2]) -> Result<Dockerignore> {
+    for (snapshot, stem) in stems {
+        let name = format!("{stem}.dockerignore");
         let path = snapshot.disk.locate(name.as_bytes());
         let Some(size) = path.metadata().ok().filter(|it| it.is_file()).map(|it| it.len()) else { continue };
         if size > LARGEST_DOCKERIGNORE {

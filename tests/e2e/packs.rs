@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use crate::harness::{Project, Run};
+use crate::harness::{IMAGE, Project, Run};
 
 #[track_caller]
 fn refused(project: &Project, args: &str) -> Run {
@@ -102,4 +102,93 @@ fn a_recipe_that_needs_a_variable_is_listed_without_it() {
     project.recipe("custom", "run: 'true'\nimage: ${{ env.MY_IMAGE }}");
     project.run("list").exits(0).says("custom");
     refused(&project, "custom").says("`image` comes out empty");
+}
+
+#[test]
+fn check_refuses_all_that_plan_would() {
+    let project = Project::new();
+    project.recipe("a", "run: 'true'\ntimeout: ${{ env.LIMIT }}");
+    project.run("check").exits(0);
+    for flags in ["-e LIMIT=soon", "--require b", "--ref nowhere", "--release 1.0.0"] {
+        let [check, plan] = ["check", "plan"].map(|command| refused(&project, &format!("{command} {flags}")));
+        assert_eq!(check.stderr(), plan.stderr());
+    }
+}
+
+#[test]
+fn require_takes_the_words_that_select_jobs() {
+    let project = Project::new();
+    project.recipe("two", "matrix: { a: [x, y], b: [1] }\nrun: exit 77");
+    project.run("run two:x").exits(4);
+    project.run("run two:x --require two:x").exits(1);
+}
+
+#[test]
+fn check_warns_of_a_failure_that_a_pipe_would_lose() {
+    let project = Project::new();
+    project.recipe("a", "run: make | tee log");
+    project.run("check").exits(0).says("warning: ").says("recipes/a.yaml:1:").says("shell: bash");
+    project.recipe("a", "shell: bash\nrun: make | tee log");
+    assert!(!project.run("check").exits(0).stderr().contains("warning"));
+}
+
+#[test]
+fn a_first_line_names_the_interpreter_in_jobs_services_and_shells() {
+    let project = Project::new();
+    project.recipe(
+        "a",
+        r#"
+        run: |
+          #!/bin/awk -f
+          BEGIN { print "job by awk", ARGV[1] }
+        services:
+          s:
+            run: |
+              #!/bin/awk -f
+              BEGIN { system("touch /tmp/up; sleep 600") }
+            ready:
+              run: |
+                #!/bin/awk -f
+                BEGIN { exit system("test -e /tmp/up") }
+        "#,
+    );
+    assert!(project.run("a -- word").exits(0).log("a").contains("job by awk word"));
+    project.run("shell a -- /ocdock/job again").exits(0).says("job by awk again");
+}
+
+#[test]
+fn a_dockerfile_of_the_pack_builds_a_commit_older_than_the_pack() {
+    let project = Project::with_own_pack();
+    std::fs::remove_dir_all(&project.pack).unwrap();
+    project.file("v", "old").file("Dockerfile", "theirs").file("big", "").file(".dockerignore", "big\n");
+    let old = project.commit();
+    project.file("v", "new").recipe("a", "image: app\ncheckout: false\nrun: cat /app/v; echo; ls -A /app");
+    project.image("app", "COPY . /app");
+    project.pack_file("images/app/image.yaml", "context: .\ndockerfile_in: pack");
+    let log = project.run(&format!("a --ref {old}")).exits(0).log("a");
+    let lines: Vec<_> = log.lines().collect();
+    assert!(lines.contains(&"old") && lines.contains(&"Dockerfile") && !lines.contains(&"big"), "{log}");
+    assert!(!log.contains(".Dockerfile"), "{log}");
+    assert!(project.run("a").exits(0).log("a").contains("new\n"));
+
+    project.image("app", "COPY . /app\nRUN echo edited >/app/v");
+    project.pack_file("images/app/Dockerfile.dockerignore", "README\n");
+    let log = project.run(&format!("a --ref {old}")).exits(0).log("a");
+    assert!(log.contains("edited\n") && log.contains("big\n") && !log.contains("README"), "{log}");
+}
+
+#[test]
+fn check_notices_a_missing_dockerfile() {
+    let project = Project::new();
+    project.recipe("a", "image: app\nrun: 'true'");
+    project.pack_file("images/app/image.yaml", "context: .\ndockerfile_in: pack");
+    refused(&project, "check").says("the pack has no file `images/app/Dockerfile`");
+    project.pack_file("images/app/image.yaml", "context: web");
+    refused(&project, "check").says("`web/Dockerfile`, is not in the checkout");
+    project.file("web/Dockerfile", format!("FROM {IMAGE}")).file(".gitignore", "Dockerfile");
+    refused(&project, "check").says("is ignored by git");
+    project.file(".gitignore", "").run("check").exits(0);
+    refused(&project, "check --ref HEAD").says("is not in the commit");
+    project.commit();
+    project.run("check --ref HEAD").exits(0);
 }

@@ -183,6 +183,7 @@ release: { context: null, target: null }";
     let built = Build {
         context: BuildSource::Checkout(".".into()),
         dockerfile: "Dockerfile".into(),
+        dockerfile_folder: None,
         target: Some("build".into()),
         args: BTreeMap::new(),
         parent: Some("lower".into()),
