@@ -41,6 +41,8 @@ pub enum Attachment {
     #[default]
     None,
     EngineDefault,
+    /// A network that the user named, such as `host`.
+    Named(String),
     Private {
         network: Arc<Network>,
         alias: String,
@@ -238,6 +240,7 @@ fn create_body(spec: &ContainerSpec, mut labels: Labels) -> ContainerCreateBody 
     let (network_mode, networking_config) = match &spec.network {
         Attachment::None => (Some("none".to_owned()), None),
         Attachment::EngineDefault => (None, None),
+        Attachment::Named(name) => (Some(name.clone()), None),
         Attachment::Joined(other) => (Some(format!("container:{}", other.id)), None),
         Attachment::Private { network, alias } => {
             let endpoint = EndpointSettings { aliases: Some(vec![alias.clone()]), ..Default::default() };

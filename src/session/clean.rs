@@ -39,6 +39,7 @@ pub async fn clean(caller: &Caller, options: &RunOptions, all: bool) -> Result<(
     std::fs::remove_dir_all(state.folder("cache")?)?;
     if all {
         std::fs::remove_dir_all(state.folder(rerun::FOLDER)?)?;
+        std::fs::remove_dir_all(state.folder(stage::CACHE_RECORDS_FOLDER)?)?;
     }
     say(format!("Removed {} and {}", count(images, "image"), count(volumes, "volume")));
     Ok(())

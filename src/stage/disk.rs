@@ -10,6 +10,7 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
 use super::entry::{Content, Kind, Stamp, as_path, is_in_git_dir, short_hash};
+use crate::error::Fixable;
 
 #[derive(Clone)]
 pub struct Disk {
@@ -63,10 +64,8 @@ impl Disk {
     }
 
     pub fn unreadable(&self, path: &[u8], error: io::Error) -> anyhow::Error {
-        anyhow::anyhow!(
-            "cannot read {:?}: {error}\nhint: make it readable, or list it in .gitignore if it is untracked",
-            self.locate(path)
-        )
+        let fix = "make it readable, or list it in .gitignore if it is untracked";
+        Fixable::new(format!("cannot read {:?}: {error}", self.locate(path)), fix).into()
     }
 
     fn open_file(&self, path: &[u8]) -> rustix::io::Result<Option<Reading>> {

@@ -28,7 +28,7 @@ mod store;
 mod testing;
 mod upload;
 
-pub use caches::{CACHE_RECORDS_FOLDER, CacheClaim};
+pub use caches::CACHE_RECORDS_FOLDER;
 pub use context::BuildContext;
 pub use snapshot::Snapshot;
 pub use stager::{StageSpec, Stager};

@@ -86,11 +86,6 @@ impl Stager {
         self.caches.claim(volume).await
     }
 
-    pub async fn image_for(&self, base: &ImageDetails, owner: Owner, git: bool) -> Result<String> {
-        let git = git.then_some(Git::OneCommit);
-        self.stage(StageSpec { base, owner, git, inputs: None, setup_inputs: None, caches: &[] }).await
-    }
-
     /// The id of the base with the checkout in it, which is safe from eviction while this stager lives.
     pub async fn stage(&self, spec: StageSpec<'_>) -> Result<String> {
         let family = Family::new(&self.store.engine.identity().owner, &spec);

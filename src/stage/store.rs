@@ -212,7 +212,7 @@ mod tests {
     #[test]
     fn each_input_changes_the_key() {
         let image = |id: &str, layer: &str| {
-            let mut image = ImageDetails { id: id.to_owned(), ..ImageDetails::default() };
+            let mut image = ImageDetails { variant_id: id.to_owned(), ..ImageDetails::default() };
             image.config.diff_ids.push(layer.to_owned());
             image
         };

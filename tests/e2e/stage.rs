@@ -376,3 +376,65 @@ fn git_true_gives_the_user_a_clean_repository_of_one_commit() {
     assert_eq!(git("ls-tree -r --name-only HEAD"), "README\nballast\nuntracked");
     assert_eq!(bytes_sent(&project.run("repo").exits(0)), 0);
 }
+
+#[test]
+fn a_job_with_inputs_gets_only_those_and_no_new_stage_for_other_edits() {
+    let project = Project::new();
+    project.file("src/main.c", "1").file("src/notes.md", "").file("docs/guide", "1");
+    project.recipe("find", "inputs: [src, '!**/*.md']\nrun: find . -type f | xargs grep -H .");
+    assert_eq!(log_of(&project, "find"), "./src/main.c:1\n");
+    assert_eq!(bytes_sent(&project.file("docs/guide", "2").run("find").exits(0)), 0);
+    assert_eq!(log_of(project.file("src/main.c", "2"), "find"), "./src/main.c:2\n");
+}
+
+#[test]
+fn git_history_has_the_commits_and_tags_and_an_edit_does_not_send_them_again() {
+    let project = Project::new();
+    let noise: Vec<_> =
+        (0..BALLAST / 32).flat_map(|it| *blake3::hash(&it.to_le_bytes()).as_bytes()).collect();
+    project.file("ballast", noise).commit();
+    project.git("tag -a v1.2.0 -m release");
+    project.git("remote add origin https://example.com/private.git");
+    project.git("rm -q ballast");
+    project.commit();
+    project
+        .recipe("repo", "git: history\nrun: tar -cf /tmp/all.tar .; mv /tmp/all.tar .\nartifacts: [all.tar]");
+    assert!(bytes_sent(&project.run("repo").exits(0)) > BALLAST);
+    let run = project.file("README", "edited").run("repo").exits(0);
+    assert!(bytes_sent(&run) < BALLAST / 10);
+
+    let copy = project.scratch("copy");
+    let archive = run.folder().join(run.job("repo")["artifacts"][0].as_str().unwrap());
+    tar::Archive::new(File::open(archive).unwrap()).unpack(&copy).unwrap();
+    let git = |args| project.git(&format!("-C {} {args}", copy.display()));
+    assert!(git("describe").starts_with("v1.2.0-1-g"));
+    for question in ["describe --dirty", "status --porcelain", "log --format=%H"] {
+        assert_eq!(git(question), project.git(question));
+    }
+    assert_eq!(git("remote"), "");
+}
+
+#[test]
+fn a_file_that_differs_from_what_a_cache_last_saw_is_newer_than_the_cache() {
+    let project = project_with_ballast();
+    project.recipe(
+        "make",
+        "
+        cache: { build: out }
+        run: |
+          [ -e out/program ] && [ ! source -nt out/program ] || { echo compiled; cp source out/program; }
+          cat out/program
+        ",
+    );
+    let broken = project.file("source", "broken").commit();
+    assert_eq!(log_of(&project, "make"), "compiled\nbroken");
+    let fixed = project.file("source", "fixed").commit();
+    assert_eq!(log_of(&project, "make"), "compiled\nfixed");
+    assert_eq!(log_of(project.file("README", "edited"), "make"), "fixed");
+    project.file("source", "broken").run("shell make -- sh /ocdock/job").exits(0).says("compiled\nbroken");
+    assert_eq!(log_of(&project, "make"), "broken");
+    for (commit, text) in [(&broken, "broken"), (&fixed, "fixed"), (&broken, "broken")] {
+        let run = project.run(&format!("make --ref {commit}")).exits(0);
+        assert_eq!(run.log("make"), format!("compiled\n{text}"));
+    }
+}

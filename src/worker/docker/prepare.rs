@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use futures::FutureExt;
 use futures::future::try_join_all;
 
 use super::{DockerJob, DockerWorker};
 use crate::digest::Digest;
 use crate::engine::{Mount, MountSource};
-use crate::image::Account;
+use crate::image::{Account, ReadyImage};
 use crate::plan::{Action, Container, Job};
+use crate::stage::StageSpec;
 use crate::worker::logins::JobLogins;
 use crate::worker::{PreparedJob, Stop};
 
@@ -18,6 +20,8 @@ const CHECKOUT: &str = "/checkout";
 pub struct PreparedContainer {
     /// `--no-build` took its image, or that of a tool, although it is out of date.
     pub stale: bool,
+    /// The image that the recipe names.
+    pub base: Arc<ReadyImage>,
     /// The id of the base image, or of the stage on top of it.
     pub image: String,
     pub account: Account,
@@ -31,7 +35,7 @@ pub async fn prepare(worker: &DockerWorker, job: Arc<Job>) -> Result<DockerJob, 
     let login_limits = JobLogins::grant(&worker.context, &job).await?.limits();
     let containers = job.containers().enumerate().map(|(position, container)| {
         let args = if position == 0 { job.args.as_slice() } else { &[] };
-        prepare_container(worker, container, args, job.git.is_some())
+        prepare_container(worker, &job, container, args)
     });
     let resources = try_join_all(containers).await?;
     Ok(PreparedJob { job, login_limits, resources })
@@ -39,43 +43,14 @@ pub async fn prepare(worker: &DockerWorker, job: Arc<Job>) -> Result<DockerJob, 
 
 async fn prepare_container(
     worker: &DockerWorker,
+    job: &Job,
     container: &Container,
     args: &[String],
-    git: bool,
 ) -> Result<PreparedContainer> {
     let images = &worker.images;
-    let staged = async {
-        let base = images.get(&container.image).await?;
-        let account = images.account(&base.details, container.user.as_deref()).await?;
-        let image = match container.checkout {
-            true => worker.stager().await?.image_for(&base.details, account.owner, git).await?,
-            false => base.details.id.clone(),
-        };
-        anyhow::Ok((base, account, image))
-    };
     let tools = try_join_all(container.tools.iter().map(|(folder, image)| images.tools(image, folder)));
-    let ((base, mut account, image), _) = futures::try_join!(staged, tools)?;
-
-    if let Some(home) =
-        container.env.get("HOME").filter(|home| home.starts_with('/') && **home != account.home)
-    {
-        (account.home, account.needs_home) = (home.clone(), account.owner.uid != 0);
-    }
-    let start = if container.checkout { CHECKOUT } else { base.details.workdir.as_str() };
-    let workdir = absolute(container.workdir.as_deref().unwrap_or(""), start, &account.home);
-    let mut caches = Vec::new();
-    for (name, path) in &container.cache {
-        let key = Digest::new("cache 1")
-            .add(&worker.context.trust_domain)
-            .add(name)
-            .add(account.owner.uid.to_le_bytes())
-            .finish();
-        let volume = format!("ocdock-cache-{key}");
-        let create = worker.engine.create_volume(&volume, worker.engine.cache_labels("cache"));
-        worker.cache_volumes.get(volume.clone(), create).await?;
-        let target = absolute(path, &workdir, &account.home);
-        caches.push(Mount { source: MountSource::Volume(volume), target, read_only: false });
-    }
+    let (mut prepared, _) = futures::try_join!(prepare_files(worker, job, container).boxed(), tools)?;
+    let base = &prepared.base;
     let command = match &container.action {
         Action::Script(script) => script.command(),
         Action::Args(_) => anyhow::bail!("`args` is not implemented yet"),
@@ -87,10 +62,57 @@ async fn prepare_container(
         "the image {} has no command of its own; give `run` or `command`",
         container.image
     );
-    let command = [&command, args].concat();
+    prepared.command = [&command, args].concat();
     let lenders = try_join_all(container.tools.values().map(|name| images.get(name))).await?;
-    let stale = lenders.iter().chain([&base]).any(|image| image.stale);
-    Ok(PreparedContainer { stale, image, account, workdir, command, caches })
+    prepared.stale |= lenders.iter().any(|image| image.stale);
+    Ok(prepared)
+}
+
+/// All but the command and the tools.
+async fn prepare_files(worker: &DockerWorker, job: &Job, container: &Container) -> Result<PreparedContainer> {
+    let base = worker.images.get(&container.image).await?;
+    let mut account = worker.images.account(&base.details, container.user.as_deref()).await?;
+    if let Some(home) =
+        container.env.get("HOME").filter(|home| home.starts_with('/') && **home != account.home)
+    {
+        (account.home, account.needs_home) = (home.clone(), account.owner.uid != 0);
+    }
+    let start = if container.checkout { CHECKOUT } else { base.details.workdir.as_str() };
+    let workdir = absolute(container.workdir.as_deref().unwrap_or(""), start, &account.home);
+
+    let (mut caches, mut claims) = (Vec::new(), Vec::new());
+    for (name, path) in &container.cache {
+        let mut volume = cache_volume(&worker.context.trust_domain, name, account.owner.uid);
+        // Every container of the job has to get the same one, with or without the checkout.
+        if job.containers().any(|container| container.checkout) {
+            let claim = worker.stager().await?.claim_cache(&volume).await?;
+            volume.clone_from(&claim.volume);
+            claims.push(claim);
+        }
+        let create = worker.engine.create_volume(&volume, worker.engine.cache_labels("cache"));
+        worker.cache_volumes.get(volume.clone(), create).await?;
+        let target = absolute(path, &workdir, &account.home);
+        caches.push(Mount { source: MountSource::Volume(volume), target, read_only: false });
+    }
+    let spec = StageSpec {
+        base: &base.details,
+        owner: account.owner,
+        git: job.git,
+        inputs: (!job.inputs.is_empty()).then_some(&job.inputs),
+        setup_inputs: None,
+        caches: &claims,
+    };
+    let image = match container.checkout {
+        true => worker.stager().await?.stage(spec).await?,
+        false => spec.base.id.clone(),
+    };
+    Ok(PreparedContainer { stale: base.stale, base, image, account, workdir, command: Vec::new(), caches })
+}
+
+/// Users have volumes of these names, so the key must not change.
+fn cache_volume(trust_domain: &str, name: &str, uid: u32) -> String {
+    let key = Digest::new("cache 1").add(trust_domain).add(name).add(uid.to_le_bytes()).finish();
+    format!("ocdock-cache-{key}")
 }
 
 fn absolute(path: &str, start: &str, home: &str) -> String {
