@@ -24,9 +24,12 @@ const SIGNATURES: [(&str, &str); 3] = [
 pub fn clear_folder(folder: &Path) -> Result<()> {
     let earlier = journal::read(folder).ok().map(|records| Run::of(&records));
     let _emptied = earlier.is_some().then(|| Journal::create(folder)).transpose()?;
+    // Whatever damaged the journal may have damaged the reports too.
+    let is_damaged =
+        earlier.is_none() && folder.join(journal::FILE).metadata().is_ok_and(|file| file.len() > 0);
     for (name, signature) in SIGNATURES {
         let path = folder.join(name);
-        if start_of(&path).is_ok_and(|start| start.contains(signature)) {
+        if start_of(&path).is_ok_and(|start| is_damaged || start.contains(signature)) {
             remove(&path)?;
         }
     }

@@ -110,7 +110,7 @@ fn difference(a: &RunInfo, b: &RunInfo) -> Option<String> {
     } else if a.args != b.args || a.values_of("--platform").ne(b.values_of("--platform")) {
         Some("they differ in --platform, or in what follows `--`".into())
     } else {
-        (a.plan != b.plan).then(|| "their plans differ".into())
+        (a.plan != b.plan).then(|| "their plans differ, in the jobs or in the pack's files".into())
     }
 }
 

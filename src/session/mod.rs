@@ -68,6 +68,7 @@ impl Session {
     fn of_pinned(project: Project, options: RunOptions) -> Result<Self> {
         let mut variables = Variables::new(&project, &options)?;
         secrets::add_variables(&project, &variables);
+        secrets::add_client_proxies(&project, &options);
         let make_plan = |variables: &Variables| {
             plan::plan(&project.pack, &request(&options, variables), &variables.host(&options))
         };
@@ -83,7 +84,7 @@ impl Session {
         if secrets::may_read_files(&options) {
             secrets::add_files(&project, &variables);
         }
-        secrets::keep_out_of_images(&project.caller.secrets, &plan)?;
+        secrets::keep_out_of_images(&project.caller.secrets, &variables, &plan)?;
         consent::mention_withheld_variables(&project, &variables, &plan);
         plan.check_required(&options.require)?;
         let vault = Arc::new(variables.vault(&project, &options)?);

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, bail};
 
 use super::{Caller, Project, Results, RunOptions, Session, Started, rerun};
+use crate::digest::Digest;
 use crate::error::UsageError;
 use crate::event::{self, PlannedJob, Record, RunInfo};
 use crate::plan::Job;
@@ -81,6 +82,20 @@ impl Session {
         Ok(outcome)
     }
 
+    /// Shards must also agree on the pack, which the commit need not cover. Its line ends may differ.
+    fn plan_digest(&self) -> String {
+        if self.options.shard.is_none() {
+            return self.plan.digest.clone();
+        }
+        let mut digest = Digest::new("sharded plan 1");
+        digest.add(&self.plan.digest);
+        for mut file in self.project.pack.files.all() {
+            file.bytes.retain(|&byte| byte != b'\r');
+            digest.add(file.path).add(file.bytes);
+        }
+        digest.finish()
+    }
+
     fn describe(&self, Started { worker, subject, staged, .. }: &Started, started_at: SystemTime) -> RunInfo {
         let (options, facts, context) = (&self.options, worker.engine().facts(), worker.context());
         let planned =
@@ -101,7 +116,7 @@ impl Session {
             strict: options.strict,
             require: options.require.clone(),
             shard: options.shard,
-            plan: self.plan.digest.clone(),
+            plan: self.plan_digest(),
             jobs: self.plan.jobs.iter().map(planned).collect(),
             flags: options.conditions(),
             args: options.args.clone(),

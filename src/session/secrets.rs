@@ -3,17 +3,24 @@
 use anyhow::{Result, bail};
 
 use super::{Project, RunOptions, Variables};
+use crate::engine::{Endpoint, Proxies};
 use crate::error::UsageError;
 use crate::mask::Secrets;
 use crate::plan::{Image, Plan};
 
-/// The values of all logins' variables, which a recipe or `-e` may pass on under any name.
+/// The values of all logins' variables and the passwords in proxies', which a recipe or `-e` may pass on
+/// under any name.
 pub fn add_variables(project: &Project, variables: &Variables) {
-    let sources = [&variables.on_host, &variables.given];
-    project
-        .caller
-        .secrets
-        .add(sources.into_iter().flat_map(|source| variables.logins.secrets_in_variables(source)));
+    let secrets_in = |source| {
+        [variables.logins.secrets_in_variables(source), Proxies::in_variables(source).secrets()].concat()
+    };
+    project.caller.secrets.add([&variables.on_host, &variables.given].into_iter().flat_map(secrets_in));
+}
+
+/// The passwords of the docker client's proxies. Its settings are reported as broken where they are used.
+pub fn add_client_proxies(project: &Project, options: &RunOptions) {
+    let endpoint = Endpoint::find(options.context.as_deref(), &project.caller.env);
+    project.caller.secrets.add(endpoint.and_then(|it| it.proxies()).unwrap_or_default().secrets());
 }
 
 /// The secrets in all logins' files. Nothing that is read here goes anywhere but to the masker.
@@ -29,10 +36,13 @@ pub fn may_read_files(options: &RunOptions) -> bool {
 }
 
 /// An image keeps its build arguments, and so do the builder's cache and log.
-pub fn keep_out_of_images(secrets: &Secrets, plan: &Plan) -> Result<()> {
+pub fn keep_out_of_images(secrets: &Secrets, variables: &Variables, plan: &Plan) -> Result<()> {
+    // Builders keep a proxy's address out of the image.
+    let is_kept = |arg: &str| !Proxies::is_variable(arg) || variables.logins.has_variable(arg);
     for (name, image) in &plan.images {
         if let Image::Build(build) = image
-            && let Some((arg, _)) = build.args.iter().find(|(_, value)| secrets.are_in(value))
+            && let Some((arg, _)) =
+                build.args.iter().find(|(arg, value)| is_kept(arg) && secrets.are_in(value))
         {
             bail!(
                 UsageError::new(format!("images/{name}: the build argument {arg} holds a login's secret"))

@@ -101,7 +101,10 @@ fn shards_of_different_edits_do_not_merge() {
     shard(&project, "unit --shard 2/2", "second").exits(0);
     project.file("README", "two");
     shard(&project, "unit --shard 2/2", "edited").exits(0);
+    project.file("README", "one").recipe("unit", "{ matrix: { n: [1, 2] }, run: exit 0 }");
+    shard(&project, "unit --shard 2/2", "other-pack").exits(0);
 
     merge(&project, &["first", "edited"]).exits(2).says("their uncommitted files differ");
+    merge(&project, &["first", "other-pack"]).exits(2).says("the pack's files");
     merge(&project, &["first", "second"]).exits(0);
 }

@@ -127,6 +127,7 @@ fn every_secret(project: &Project, options: &RunOptions) -> Result<Masker> {
     variables.source_profile(project)?;
     secrets::add_variables(project, &variables);
     secrets::add_files(project, &variables);
+    secrets::add_client_proxies(project, options);
     Ok(project.caller.secrets.masker())
 }
 
