@@ -112,6 +112,6 @@ impl Screen {
             }
         };
         let mut out = io::stdout().lock();
-        Ok(out.write_all(shown).and_then(|()| out.flush())?)
+        out.write_all(shown).and_then(|()| out.flush()).context("cannot write to stdout")
     }
 }

@@ -77,3 +77,21 @@ fn a_job_gets_the_artifacts_of_its_needs_last_attempt() {
 
     project.run("shell smoke -- test ! -e /ocdock/needs").exits(0).says("--shell-on-failure");
 }
+
+#[test]
+fn runs_at_the_same_time_each_hand_over_their_own_files() {
+    let project = Project::new();
+    // Neither build ends before both have written their file.
+    let build = "echo $SIDE > made; touch /met/$SIDE; until [ -e /met/a -a -e /met/b ]; do sleep 0.1; done";
+    project
+        .recipe(
+            "build",
+            &format!(
+                "checkout: false\nworkdir: /tmp\ncache: {{ met: /met }}\nartifacts: [made]\nrun: {build}"
+            ),
+        )
+        .recipe("use", "{ checkout: false, needs: [build], run: cat /ocdock/needs/build/made }");
+    for (side, run) in ["a", "b"].map(|side| (side, project.spawn(&format!("use -e SIDE={side}")))) {
+        assert_eq!(run.exits(0).log("use").trim(), side);
+    }
+}

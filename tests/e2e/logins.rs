@@ -132,6 +132,25 @@ fn settings_alone_and_a_lapsing_login_skip_the_job() {
 }
 
 #[test]
+fn links_into_a_dotfiles_folder_arrive_or_are_named() {
+    let project = Project::new();
+    project.login("tool", "files: [.tool/token]\nsettings: [.tool/config, .tool/prompts]");
+    project.home_file("shared/token", KEY).home_file("shared/text", "linked\n");
+    project.home_file("dotfiles/prompts/a", "plain\n");
+    for (link, target) in [
+        (".tool", "dotfiles"),
+        ("dotfiles/token", "../shared/token"),
+        ("dotfiles/config", "../shared/text"),
+        ("dotfiles/prompts/b", "../../shared/text"),
+    ] {
+        std::os::unix::fs::symlink(target, project.home.join(link)).unwrap();
+    }
+    project
+        .recipe("r", "auth: [tool]\nuser: app\ncheckout: false\nrun: cd ~/.tool; cat config prompts/* token");
+    assert_eq!(project.run("r").exits(0).says("~/.tool/prompts/b (a link").log("r"), "linked\nplain\n***");
+}
+
+#[test]
 fn any_takes_the_logins_that_exist() {
     let project = logged_in(Project::new());
     project.login("absent", "env: [ABSENT_KEY]");

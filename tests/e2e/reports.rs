@@ -89,6 +89,23 @@ fn history_tells_what_is_new_and_where_a_job_last_passed() {
 }
 
 #[test]
+fn gitlab_finds_the_reason_and_the_mock_mark_and_a_shell_the_suggested_command() {
+    let project = Project::new();
+    project.git("checkout -q --orphan unborn");
+    project.recipe("t", "matrix: { v: ['{a,b}', a] }\ncheckout: false\nrun: echo in $MATRIX_V; exit 3");
+    let run = project.run("t --mock").exits(1).says("on files that have no commit");
+
+    let xml = run.read("junit.xml");
+    let xml = roxmltree::Document::parse(&xml).unwrap();
+    let failure = xml.descendants().find(|node| node.has_tag_name("failure")).unwrap();
+    assert_eq!(failure.parent().unwrap().attribute("classname"), Some("t (mock)"));
+    assert!(failure.text().unwrap().starts_with("exit 3\nmock run"), "{failure:?}");
+
+    run.says("ocdock logs 't:{a,b}'");
+    assert_eq!(project.run("logs 't:{a,b}'").exits(0).stdout(), "in {a,b}\n");
+}
+
+#[test]
 fn pruning_spares_a_live_run_and_an_out_folder() {
     let project = Project::new().env("OCDOCK_KEEP_RUNS", "1");
     project
@@ -161,6 +178,11 @@ fn a_refused_run_leaves_nothing_of_the_last_in_its_folder_and_spares_other_files
     let mut left = crate::shards::files(&out);
     left.retain(|path| out.join(path).is_file() && out.join(path).metadata().unwrap().len() > 0);
     assert_eq!(left, others.map(Path::new));
+
+    project.recipe("unit", "{ run: 'true', checkout: false }").run(&args).exits(0);
+    fs::remove_dir_all(project.state().join("runs")).unwrap();
+    project.run(&format!("rerun --out {}", out.display())).exits(2).says("no earlier run");
+    assert!(!REPORTS.iter().any(|report| out.join(report).exists()));
 }
 
 #[cfg(target_os = "linux")]
