@@ -9,6 +9,8 @@ TEST = $(shell cargo nextest --version >/dev/null 2>&1 && echo nextest run --no-
 
 # The tests of what an engine's image store does in a way of its own.
 STORE_TESTS = stage:: context:: images:: registry:: builds::
+# These need a privileged container, which Docker 20.10 cannot start on a machine that lacks any capability.
+PRIVILEGED_TESTS = nested::
 
 # From another folder, as this one has a pack of its own in .ocdock/ and the built-in one is meant.
 MOCKED = -C target --mock --release $(RELEASE) $(FLAGS)
@@ -33,12 +35,12 @@ build: rust
 test: rust
 	-scripts/remote-engine install
 	-scripts/registry install
-	scripts/with-engine cargo $(TEST) --locked
+	scripts/with-engine cargo $(TEST) --locked -- --skip $(PRIVILEGED_TESTS)
 	$(MAKE) test-containerd
 
 test-containerd: rust
 	DOCKER_HOST=$$(scripts/containerd-engine start) && export DOCKER_HOST && \
-	scripts/test-image && cargo $(TEST) --locked -- $(STORE_TESTS)
+	scripts/test-image && scripts/engine-image && cargo $(TEST) --locked -- $(STORE_TESTS) $(PRIVILEGED_TESTS)
 
 # Such as `make bench BENCH="unchanged edited --repeats 9"`.
 bench: build

@@ -38,6 +38,9 @@ const READER_GRACE: Duration = Duration::from_secs(1);
 
 /// Runs the `ocdock` command with this process's arguments.
 pub fn main() -> ExitCode {
+    if let Some(code) = crate::engine::reap_if_asked() {
+        return code;
+    }
     manual::answer_completion_request();
     let (cli, warnings) = match command_line::parse(std::env::args_os().collect()) {
         Ok(parsed) => parsed,

@@ -14,6 +14,7 @@ use bytes::Bytes;
 use futures::stream::{BoxStream, Stream, StreamExt};
 use tokio::io::AsyncWrite;
 
+use super::reaper::Reaper;
 use super::{Doing, Engine, Labels, Network, OWNER_LABEL, PendingRemoval, past_unknown_states, status_of};
 
 #[derive(Clone, Default)]
@@ -26,6 +27,8 @@ pub struct ContainerSpec {
     pub command: Vec<String>,
     pub network: Attachment,
     pub mounts: Vec<Mount>,
+    /// It gets this container's mounts too.
+    pub mounts_of: Option<Arc<Container>>,
     pub memory: Option<u64>,
     pub cpus: Option<f64>,
     /// The size of `/dev/shm`, in bytes.
@@ -77,6 +80,7 @@ pub struct Container {
     network: Attachment,
     /// Present if dropping it removes it.
     removal: Option<PendingRemoval>,
+    reaper: Option<Reaper>,
 }
 
 /// A process's input and output.
@@ -123,7 +127,7 @@ impl Engine {
                 warnings.push("it cannot limit processor time, so `cpus` has no effect".to_owned());
             }
             let removal = Some(engine.expect_removal());
-            Ok(Container { engine, id, warnings, network: spec.network, removal })
+            Ok(Container { engine, id, warnings, network: spec.network, removal, reaper: None })
         })
         .await
     }
@@ -138,7 +142,7 @@ impl Engine {
     /// A handle on a container that another run made. Dropping it removes nothing.
     pub fn existing(&self, id: &str) -> Container {
         let (engine, id) = (self.clone(), id.to_owned());
-        Container { engine, id, warnings: Vec::new(), network: Attachment::None, removal: None }
+        Container { engine, id, warnings: Vec::new(), network: Attachment::None, removal: None, reaper: None }
     }
 
     pub async fn remove_container(&self, id: &str) -> Result<()> {
@@ -214,15 +218,24 @@ impl Container {
     pub fn keep(&mut self) {
         self.removal = None;
     }
+
+    /// If ocdock is killed, another process removes it, or after [`Self::keep`] stops it.
+    pub fn reap_if_killed(&mut self) -> Result<()> {
+        self.reaper = Some(Reaper::start(self.engine.endpoint(), &self.id, self.removal.is_none())?);
+        Ok(())
+    }
 }
 
 impl Drop for Container {
     fn drop(&mut self) {
         if self.removal.is_some() {
             let (engine, id) = (self.engine.clone(), std::mem::take(&mut self.id));
-            let network = std::mem::take(&mut self.network);
+            let (network, reaper) = (std::mem::take(&mut self.network), self.reaper.take());
             self.engine.remove_later(async move {
                 let removed = engine.remove_container(&id).await;
+                if let Some(reaper) = reaper {
+                    reaper.dismiss().await;
+                }
                 drop(network);
                 removed
             });
@@ -263,6 +276,7 @@ fn create_body(spec: &ContainerSpec, mut labels: Labels) -> ContainerCreateBody 
         host_config: Some(HostConfig {
             network_mode,
             mounts: Some(spec.mounts.iter().map(|mount| api_mount(mount, &owner)).collect()),
+            volumes_from: spec.mounts_of.as_ref().map(|other| vec![other.id.clone()]),
             // Any other driver would keep unmasked output on the engine's disk.
             log_config: Some(models::HostConfigLogConfig { typ: Some("none".to_owned()), config: None }),
             memory,

@@ -10,6 +10,7 @@ use crate::digest::Digest;
 use crate::engine::{Container, ContainerSpec, ImageDetails, Owner};
 
 const GIVEN_HOME: &str = "/home/ocdock";
+const GIVEN_NAME: &str = "ocdock";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Account {
@@ -17,6 +18,8 @@ pub struct Account {
     pub home: String,
     /// The image has no home that this user can write to, so `home` has to be made.
     pub needs_home: bool,
+    /// The path and new content of `/etc/passwd` and `/etc/group`, where the image has no name for a number.
+    pub tables: Vec<(String, String)>,
 }
 
 impl Images {
@@ -25,9 +28,14 @@ impl Images {
         let user = user.unwrap_or(&image.user);
         if ["", "0", "root", "0:0"].contains(&user) {
             let home = image.home.clone().unwrap_or_else(|| "/root".to_owned());
-            return Ok(Account { owner: Owner { uid: 0, gid: 0 }, home, needs_home: false });
+            return Ok(Account {
+                owner: Owner { uid: 0, gid: 0 },
+                home,
+                needs_home: false,
+                tables: Vec::new(),
+            });
         }
-        let key = Digest::new("account 1").add(&image.variant_id).add(user).finish();
+        let key = Digest::new("account 2").add(&image.variant_id).add(user).finish();
         let remembered = self.state.folder("cache/accounts")?.join(&key);
         let recall_or_look_up = async {
             if let Some(account) =
@@ -45,23 +53,30 @@ impl Images {
 
     async fn look_up(&self, image: &ImageDetails, user: &str) -> Result<Account> {
         let files = self.engine.create_scratch(&image.id, Vec::new()).await?;
-        let read = async |path| {
-            anyhow::Ok(
-                String::from_utf8_lossy(&files.read_file(path).await?.unwrap_or_default()).into_owned(),
-            )
-        };
-        let groups = if user.contains(':') { read("/etc/group").await? } else { String::new() };
-        let (owner, listed_home) = resolve(user, &read("/etc/passwd").await?, &groups)?;
+        let passwd = read_table(&files, "/etc/passwd").await?;
+        let groups = if user.contains(':') { read_table(&files, "/etc/group").await? } else { None };
+        let (owner, listed_home) =
+            resolve(user, passwd.as_deref().unwrap_or_default(), groups.as_deref().unwrap_or_default())?;
+        let mut own_home = None;
         for home in image.home.clone().into_iter().chain(listed_home).filter(|home| home != "/") {
             let is_theirs = match self.engine.facts().is_podman {
                 true => self.is_told_to_own(image, user, &home).await?,
                 false => owner_of_folder(&files, &home).await == Some(owner.uid.into()),
             };
             if is_theirs {
-                return Ok(Account { owner, home, needs_home: false });
+                own_home = Some(home);
+                break;
             }
         }
-        Ok(Account { owner, home: GIVEN_HOME.to_owned(), needs_home: true })
+        let (needs_home, home) = (own_home.is_none(), own_home.unwrap_or_else(|| GIVEN_HOME.to_owned()));
+        let tables = [
+            ("/etc/passwd", passwd, owner.uid, format!("{}:{GIVEN_NAME}:{home}:/bin/sh", owner.gid)),
+            ("/etc/group", groups, owner.gid, String::new()),
+        ];
+        let tables = (tables.into_iter())
+            .filter_map(|(path, table, id, rest)| Some((path.to_owned(), with_name(&table?, id, &rest)?)))
+            .collect();
+        Ok(Account { owner, home, needs_home, tables })
     }
 
     /// Podman's archives do not name a file's real owner, so a shell in the image is asked.
@@ -76,6 +91,24 @@ impl Images {
             code => bail!("cannot tell who owns {folder}: `sh` ended with exit {code}"),
         }
     }
+}
+
+/// Empty if the image has none. `None` if it is a link, which must not be replaced.
+async fn read_table(files: &Container, path: &str) -> Result<Option<String>> {
+    Ok(match files.read_file(path).await? {
+        Some(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
+        None => files.download(path, |_| Ok(())).await?.is_none().then(String::new),
+    })
+}
+
+/// The table with an entry for `id`, unless it has one. `whoami`, git, ssh and Node's `os.userInfo` need it.
+fn with_name(table: &str, id: u32, rest: &str) -> Option<String> {
+    if entry(table, &id.to_string()).is_some() {
+        return None;
+    }
+    let name = entry(table, GIVEN_NAME).map_or(GIVEN_NAME.to_owned(), |_| format!("{GIVEN_NAME}{id}"));
+    let line_end = if table.is_empty() || table.ends_with('\n') { "" } else { "\n" };
+    Some(format!("{table}{line_end}{name}:x:{id}:{rest}\n"))
 }
 
 /// `None` for what is no folder, such as /dev/null.

@@ -94,6 +94,7 @@ pub struct Images {
     sources: Sources,
     ready: OncePerKey<String, Arc<ReadyImage>>,
     accounts: OncePerKey<String, Account>,
+    busybox: OncePerKey<(), Arc<[u8]>>,
     slots: Semaphore,
     /// Keep other processes from evicting what this run uses.
     in_use: Mutex<Vec<Lock>>,
@@ -102,7 +103,7 @@ pub struct Images {
 
 impl Images {
     pub fn new(engine: Engine, state: State, events: Sender, mut sources: Sources) -> Self {
-        sources.images.insert(helper::NAME.to_owned(), helper::image());
+        sources.images.extend(helper::images());
         let slots = sources.jobs.map_or(engine.facts().cpus * 2, NonZeroUsize::get);
         Self {
             engine,
@@ -111,6 +112,7 @@ impl Images {
             sources,
             ready: Default::default(),
             accounts: Default::default(),
+            busybox: Default::default(),
             slots: Semaphore::new(slots.min(Semaphore::MAX_PERMITS)),
             in_use: Default::default(),
             families_built: Default::default(),

@@ -119,6 +119,12 @@ impl Session {
             trust_domain: self.trust_domain(&cache_terms),
             proxies,
             mock: options.mock,
+            privileges_refused: match (project.trusted, is_strangers, options.allow_privileged) {
+                (false, ..) => Some("which an untrusted pack never gets; read it, then run `ocdock trust`"),
+                (_, true, _) => Some("which an untrusted commit never gets; read it, then add --trust-ref"),
+                (.., false) => Some("which only --allow-privileged permits"),
+                (true, false, true) => None,
+            },
             verbose: options.verbose,
             log_limit: options.log_limit.unwrap_or(log::DEFAULT_LIMIT),
             terminal: options.shell_on_failure.then(SharedTerminal::default),

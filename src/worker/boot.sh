@@ -36,6 +36,22 @@ if [ "$#" -eq 0 ]; then
     ocdock_leave 0
 fi
 
+if [ -n "$ocdock_is_first_process" ]; then
+    # From in here the first process can only be asked to end. If it will not, the reaper on the host ends it.
+    (
+        trap '' HUP INT QUIT TERM
+        ocdock_wait_for_the_end
+        eval "$ocdock_wipe"
+        while kill -TERM 1; do
+            kill -KILL -1
+            sleep 1 || exit
+        done
+    ) >/dev/null 2>&1 &
+    exec 3<&-
+    eval "$ocdock_enter"
+    ocdock_exec "$@"
+fi
+
 (
     trap '' HUP INT QUIT TERM
     ocdock_wait_for_the_end
@@ -43,7 +59,8 @@ fi
     while :; do kill -KILL -1 2>/dev/null; done
 ) &
 (
+    exec 3<&-
     eval "$ocdock_enter"
-    exec "$@" 3<&-
+    ocdock_exec "$@"
 )
 ocdock_leave "$?"

@@ -29,6 +29,8 @@ pub struct RunContext {
     pub trust_domain: String,
     pub proxies: Proxies,
     pub mock: bool,
+    /// Why no container may be privileged, as the end of a sentence.
+    pub privileges_refused: Option<&'static str>,
     pub verbose: bool,
     pub log_limit: u64,
     /// Present under `--shell-on-failure`.

@@ -27,20 +27,36 @@ http() {
                 ({ status }) => { console.log("HTTP " + status); process.exit(status < 400 ? 0 : 1); },
                 (error) => { console.log(String(error.cause ?? error)); process.exit(1); });' -- "$1"
     elif command -v wget >/dev/null; then
-        printf '%s' "$ocdock_headers" | {
-            set -- -- "$1"
-            while IFS= read -r header; do set -- --header "$header" "$@"; done
-            wget -q -O /dev/null "$@"
-        }
+        with_wget wget -- "$1"
     else
-        echo 'ready.http needs curl, node or wget in the image; ready.tcp needs nothing'
         exit 127
     fi
 }
 
-script() {
-    sh -ec "$1"
+# $2 is a folder with busybox's wget. A static one may be unable to look up a name, and it ignores no_proxy.
+lent_http() {
+    unset http_proxy https_proxy
+    case $1 in
+    *://localhost | *://localhost[:/]*)
+        host=${1#*://}
+        with_wget "$2/wget" --header "Host: ${host%%/*}" -- "${1%%://*}://127.0.0.1${host#localhost}"
+        ;;
+    *) with_wget "$2/wget" -- "$1" ;;
+    esac
 }
+
+with_wget() {
+    printf '%s' "$ocdock_headers" | {
+        program=$1
+        shift
+        while IFS= read -r header; do set -- --header "$header" "$@"; done
+        "$program" -q -O /dev/null "$@"
+    }
+}
+
+script() (
+    ocdock_exec "$@"
+)
 
 until "$@"; do
     sleep 0.3 2>/dev/null || sleep 1

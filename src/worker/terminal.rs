@@ -9,7 +9,8 @@ use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Mutex, mpsc, watch};
 
-use crate::engine::{Container, Stdio};
+use super::inside::Inside;
+use crate::engine::Stdio;
 use crate::mask::Masker;
 
 /// Jobs take it in turns, and the reporter draws only while none has it.
@@ -24,23 +25,24 @@ impl SharedTerminal {
         self.in_use.subscribe()
     }
 
-    /// Waits for its turn, then runs `command` on the terminal and returns its status.
+    /// Waits for its turn, then runs `script` on the terminal and returns its status.
     pub(super) async fn run(
         &self,
-        container: &Container,
-        command: Vec<String>,
+        inside: &Inside,
+        script: &str,
+        args: &[String],
         masker: &Masker,
     ) -> Result<i64> {
         let _turn = self.turn.lock().await;
         self.in_use.send_replace(true);
         let _handed_back = OnDrop(|| _ = self.in_use.send_replace(false));
         tokio::task::spawn_blocking(crate::stderr::flush).await?;
-        converse(container, command, masker).await
+        converse(inside, script, args, masker).await
     }
 }
 
-/// Connects this process's input and output to `command`, through a TTY if both are a terminal.
-async fn converse(container: &Container, command: Vec<String>, masker: &Masker) -> Result<i64> {
+/// Connects this process's input and output to `script`, through a TTY if both are a terminal.
+async fn converse(inside: &Inside, script: &str, args: &[String], masker: &Masker) -> Result<i64> {
     let size = || crossterm::terminal::size().unwrap_or((80, 24));
     let on_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
     let mut resized = signal(SignalKind::window_change())?;
@@ -48,7 +50,7 @@ async fn converse(container: &Container, command: Vec<String>, masker: &Masker) 
     if on_terminal {
         crossterm::terminal::enable_raw_mode().context("cannot take over the terminal")?;
     }
-    let (exec, Stdio { mut input, mut output }) = container.exec(command, on_terminal.then(size)).await?;
+    let (exec, Stdio { mut input, mut output }) = inside.exec(script, args, on_terminal.then(size)).await?;
     let typing = async {
         let mut keys = STDIN.lock().await;
         while let Some(bytes) = keys.recv().await {

@@ -1,4 +1,4 @@
-//! What is copied into a container before it starts: folders for its user, pack files, logins.
+//! What is copied into a container before it starts: folders and a name for its user, pack files, logins.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -19,6 +19,8 @@ pub struct Upload {
     owner: Owner,
     /// Made if need be, and given to the user.
     folders: BTreeSet<PathBuf>,
+    /// The lists of users and groups, where they lack the user.
+    tables: Vec<(String, String)>,
     pub pack_files: Vec<PackFile>,
     /// A login snapshot that the engine cannot mount.
     pub logins: Option<PathBuf>,
@@ -36,11 +38,14 @@ impl Upload {
             folders.insert(PathBuf::from(&cache.target));
             folders.extend(Path::new(&cache.target).ancestors().filter(is_users).map(Path::to_owned));
         }
-        Self { owner: account.owner, folders, pack_files, logins: None }
+        Self { owner: account.owner, folders, tables: account.tables.clone(), pack_files, logins: None }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.folders.is_empty() && self.pack_files.is_empty() && self.logins.is_none()
+        self.folders.is_empty()
+            && self.tables.is_empty()
+            && self.pack_files.is_empty()
+            && self.logins.is_none()
     }
 
     pub fn write_tar(&self, out: &mut dyn Write) -> Result<()> {
@@ -49,6 +54,9 @@ impl Upload {
             append(&mut tar, folder, self.owner, 0o755, None)?;
         }
         let (root, mut made) = (Owner { uid: 0, gid: 0 }, BTreeSet::new());
+        for (path, content) in &self.tables {
+            append(&mut tar, Path::new(path), root, 0o644, Some(content.as_bytes()))?;
+        }
         for file in &self.pack_files {
             let path = Path::new(PACK_FOLDER).join(&file.path);
             let parents: Vec<_> =

@@ -24,6 +24,9 @@ use tempfile::{NamedTempFile, TempDir};
 /// Busybox, with the users `root` and `app` (1000). The default image of a project's pack.
 pub const IMAGE: &str = "ocdock-test/busybox:1";
 
+/// [`IMAGE`] with an engine and its client, in place of the official image for `docker: true`.
+pub const ENGINE_IMAGE: &str = "ocdock-test/engine:1";
+
 /// Only ends a test that hangs: no test measures time.
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -121,7 +124,7 @@ impl Project {
         let mut command = Command::new(program);
         command.current_dir(&self.checkout).env_clear().env("HOME", &self.home).stdin(Stdio::null());
         command.envs(env::vars_os().filter(|(name, _)| name == "PATH" || name == "DOCKER_HOST"));
-        command.env("OCDOCK_HELPER_IMAGE", IMAGE);
+        command.env("OCDOCK_HELPER_IMAGE", IMAGE).env("OCDOCK_ENGINE_IMAGE", ENGINE_IMAGE);
         command
     }
 

@@ -13,6 +13,7 @@ mod logins;
 mod logins_built_in;
 mod logins_refresh;
 mod logins_trust;
+mod nested;
 mod outage;
 mod packs;
 mod phases;

@@ -1,6 +1,10 @@
 //! Services, their readiness, and the networks of jobs.
 
-use crate::harness::Project;
+use std::time::UNIX_EPOCH;
+
+use rustix::process::Signal;
+
+use crate::harness::{IMAGE, Project, docker, wait_until};
 
 #[test]
 fn every_kind_of_readiness_is_waited_for() {
@@ -79,7 +83,186 @@ fn mock_and_offline_jobs_have_no_route_out() {
     let run = project.spawn("served --mock");
     run.wait_until("both run", |run| run.running().len() == 2);
     let network = crate::harness::labelled("network ls", &format!("ocdock.run={}", run.id())).remove(0);
-    assert_eq!(crate::harness::docker(&format!("network inspect -f {{{{.Internal}}}} {network}")), "true");
-    run.signal(rustix::process::Signal::INT);
+    assert_eq!(docker(&format!("network inspect -f {{{{.Internal}}}} {network}")), "true");
+    run.signal(Signal::INT);
     run.exits(130);
+}
+
+/// An image of nothing but a web server, which is the first process and does not heed SIGTERM.
+fn from_scratch(project: &Project, name: &str, more: &str) {
+    let dockerfile = format!(
+        "FROM {IMAGE} AS full\nFROM scratch\nCOPY --from=full /bin/busybox /httpd\n\
+         COPY --from=full /etc/group /www/page\nENTRYPOINT [\"/httpd\", \"-f\"]\nCMD [\"-h\", \"/www\"]\n{more}"
+    );
+    project.pack_file(&format!("images/{name}/Dockerfile"), dockerfile);
+}
+
+#[test]
+fn args_go_to_the_entrypoint_which_is_the_first_process() {
+    let project = Project::new().env("OCDOCK_HELPER_IMAGE", "never/needed:1");
+    project.image(
+        "db",
+        r#"ENTRYPOINT ["sh", "-c", "echo pid $$ got $0 $*; exec httpd -f"]
+CMD ["default"]"#,
+    );
+    project.recipe(
+        "r",
+        "
+        services:
+          given: { image: db, args: [-c, 'a  b'], ready: { tcp: 80 } }
+          plain: { image: db, ready: { http: 'http://127.0.0.1/etc/group' } }
+        run: 'true'
+        ",
+    );
+    let run = project.run("r").exits(0);
+    assert_eq!(run.read("logs/r@given.log"), "pid 1 got -c a b\n");
+    assert_eq!(run.read("logs/r@plain.log"), "pid 1 got default\n");
+    run.left_nothing();
+}
+
+#[test]
+fn a_health_check_is_waited_for_and_sees_the_variables() {
+    let project = Project::new();
+    project
+        .image("slow", "HEALTHCHECK CMD test \"$(cat /www/up)\" = \"$WORD\"")
+        .image("sick", "HEALTHCHECK --interval=1s --timeout=1s --retries=2 CMD [\"sleep\", \"1000\"]")
+        .recipe(
+            "slow",
+            r#"
+            random: [WORD]
+            services:
+              api: { image: slow, run: 'mkdir /www; echo no >/www/up; sleep 2; httpd -h /www; echo $WORD >/www/up; sleep 1000' }
+            run: printf 'GET /up HTTP/1.0\r\n\r\n' | nc api 80 | grep -x "$WORD"
+            "#,
+        )
+        .recipe("sick", "services: { api: { image: sick, run: sleep 1000 } }\nrun: 'true'");
+    let run = project.run("all").exits(0);
+    assert!(run.job("slow")["notes"].as_array().is_none_or(Vec::is_empty), "{run}");
+    let note = "service api: its HEALTHCHECK had not passed after 4s; the job started all the same";
+    assert_eq!(run.job("sick")["notes"][0], note);
+}
+
+#[test]
+fn a_service_may_be_meant_to_end() {
+    let project = Project::new();
+    project
+        .recipe(
+            "seeded",
+            r#"
+            services:
+              db: { run: 'mkdir /www; httpd -h /www; nc -l -p 81 >/www/rows; sleep 1000', ready: { tcp: 81 } }
+              seed: { needs: [db], run: 'sleep 1; echo seeded | nc db 81; exit 4', ready: { exit: 4 } }
+            run: printf 'GET /rows HTTP/1.0\r\n\r\n' | nc db 80 | grep -x seeded
+            "#,
+        )
+        .recipe(
+            "broken",
+            "services: { seed: { run: echo no table; exit 1, ready: { exit: 0 } } }\nrun: 'true'",
+        )
+        .recipe(
+            "endless",
+            "services: { seed: { run: sleep 1000, ready: { exit: 0, timeout: 1s } } }\nrun: 'true'",
+        )
+        .recipe(
+            "early",
+            "services: { db: { command: [sh, -c, echo no password; exit 2] } }\nrun: sleep 1000",
+        );
+    let run = project.run("all").exits(1);
+    assert_eq!(run.job("seeded")["verdict"], "passed", "{run}");
+    assert_eq!(
+        run.job("broken")["reason"],
+        "service seed: was to end with exit 0, and ended with exit 1: no table"
+    );
+    assert_eq!(run.job("endless")["reason"], "service seed: not ready after 1s: it has not ended");
+    assert_eq!(run.job("early")["reason"], "service db: ended before its job: exit 2: no password");
+    run.left_nothing();
+}
+
+#[test]
+fn names_with_dots_reach_the_program() {
+    let project = Project::new();
+    project.image("search", "ENV from.image=1 both.of-them=image\nCMD [\"env\"]").recipe(
+        "r",
+        r#"
+        services:
+          search: { image: search, env: { both.of-them: "it's $X" }, ready: { exit: 0 } }
+        tty: true
+        env: { of.job: "2" }
+        command: [env]
+        "#,
+    );
+    let run = project.run("r").exits(0);
+    let service = run.read("logs/r@search.log");
+    let mut dotted: Vec<_> = service.lines().filter(|line| line.contains(".")).collect();
+    dotted.sort();
+    assert_eq!(dotted, ["both.of-them=it's $X", "from.image=1"]);
+    assert!(run.log("r").contains("of.job=2"));
+}
+
+#[test]
+fn an_image_needs_no_shell_and_no_http_client() {
+    let project = Project::new();
+    from_scratch(&project, "bare", "USER 4242\nHEALTHCHECK CMD [\"/httpd\", \"-d\", \"x\"]");
+    project.recipe(
+        "r",
+        r#"
+        services:
+          http: { image: bare, args: [-p, "81", -h, /www], ready: { http: 'http://localhost:81/page' } }
+          tcp: { image: bare, args: [-p, "82", -h, /www], ready: { tcp: 82 } }
+          healthy: { image: bare, args: [-p, "83", -h, /www] }
+        run: for port in 'http 81' 'tcp 82'; do printf 'GET /page HTTP/1.0\r\n\r\n' | nc $port | grep root; done
+        "#,
+    );
+    let run = project.run("r").exits(0);
+    assert!(run.job("r")["notes"].as_array().is_none_or(Vec::is_empty), "{run}");
+    run.left_nothing();
+}
+
+#[test]
+fn no_variable_or_argument_is_in_the_engines_records_and_nothing_outlives_a_kill() {
+    let (project, secret) = (Project::new(), "made-up-0123456789abcdef");
+    from_scratch(&project, "bare", "HEALTHCHECK CMD [\"/httpd\", \"-d\", \"x\"]");
+    project.image(
+        "drops-root",
+        "ENTRYPOINT [\"su\", \"app\", \"-c\", \"trap '' TERM; while :; do sleep 1; done\"]",
+    );
+    project.recipe(
+        "r",
+        &format!(
+            "
+            services:
+              healthy: {{ image: bare, env: {{ KEY: {secret}, a.key: {secret} }} }}
+              http: {{ image: bare, args: [-r, {secret}, -h, /www], ready: {{ http: 'http://127.0.0.1/page?{secret}' }} }}
+              script: {{ image: drops-root, ready: {{ run: 'true {secret}' }} }}
+            tty: true
+            command: [sh, -c, 'echo it runs; sleep 1000', {secret}]
+            "
+        ),
+    );
+    let now = || UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let since = now();
+    let run = project.spawn("r --verbose");
+    run.wait_until("it runs or has failed", |run| {
+        ["it runs", "Summary"].iter().any(|text| run.to_string().contains(text))
+    });
+    let run = run.says("it runs");
+    let containers = run.running();
+    assert_eq!(containers.len(), 4);
+    let events = docker(&format!(
+        "events --since {since} --until {} --filter label=ocdock.run={}",
+        now() + 1,
+        run.id()
+    ));
+    assert!(events.contains("exec_create") && !events.contains(secret), "{events}");
+    assert!(!docker(&format!("inspect {}", containers.join(" "))).contains(secret));
+    run.signal(Signal::KILL);
+    wait_until("nothing runs", || run.running().is_empty());
+}
+
+#[test]
+fn a_number_has_a_name_and_shm_its_size() {
+    let project = Project::new();
+    let script = "echo $(whoami) $(id -gn) $(df -k /dev/shm | awk 'END { print $2 }'); id -u app";
+    project.recipe("r", &format!("user: '4242:4343'\nshm: 200m\nrun: {script}"));
+    assert_eq!(project.run("r").exits(0).log("r"), "ocdock ocdock 204800\n1000\n");
 }

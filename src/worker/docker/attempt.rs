@@ -1,24 +1,21 @@
 //! One attempt at a job: its network, its services, its container, and its result.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use futures::TryStreamExt;
-use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::launch::{Launch, Started};
-use super::services::start_services;
+use super::services::ServiceGroup;
 use super::write_back::HeldTokens;
-use super::{DockerJob, DockerWorker, shell};
+use super::{DockerJob, DockerWorker, nested, shell};
 use crate::clock;
-use crate::digest::random_hex;
-use crate::engine::{Attachment, Container, MountSource, Network, Stdio};
-use crate::error::Fixable;
+use crate::engine::{Attachment, Container, MountSource, Stdio};
 use crate::event::JobResult;
 use crate::log::{self, Log};
 use crate::mask::Masker;
@@ -26,10 +23,11 @@ use crate::plan::Job;
 use crate::state::Lock;
 use crate::worker::globs::Globs;
 use crate::worker::handover::Handover;
+use crate::worker::inside::Inside;
 use crate::worker::junit::EarlierFiles;
 use crate::worker::logins::JobLogins;
 use crate::worker::verdict::{Ending, Findings};
-use crate::worker::{RunContext, Stop, artifacts, boot, remask};
+use crate::worker::{RunContext, Stop, artifacts, remask};
 
 const TTY_SIZE: (u16, u16) = (120, 40);
 
@@ -40,8 +38,7 @@ pub struct AttemptContext<'a> {
     logins: JobLogins,
     pub tokens: HeldTokens,
     pub masker: Masker,
-    random: BTreeMap<String, String>,
-    network: Option<Arc<Network>>,
+    pub services: ServiceGroup,
     _locks: Vec<Lock>,
 }
 
@@ -55,36 +52,39 @@ pub async fn attempt(
     let (job, context) = (&prepared.job, &worker.context);
     let mut logs = vec![log::job_log(&job.id)];
     logs.extend(job.services.iter().map(|service| log::service_log(&job.id, &service.name)));
+    logs.extend(job.docker.iter().map(|_| log::service_log(&job.id, nested::NAME)));
     if number > 1 {
         set_aside(context, job, &logs, number - 1);
     }
-    let arranged = cancel.run_until_cancelled(AttemptContext::new(worker, prepared)).await;
+    let arranged = cancel.run_until_cancelled(AttemptContext::new(worker, prepared, None)).await;
     let attempt = match arranged.unwrap_or(Err(Stop::Cancelled)) {
         Ok(attempt) => attempt,
         Err(stop) => return stop.into(),
     };
 
     let started = Instant::now();
-    let (exits, mut first_exit) = mpsc::unbounded_channel();
     let with_services = async {
-        let _services = start_services(&attempt, &exits).await?;
+        attempt.services.start(&attempt).await?;
         attempt.run_job(number, Handover::new(&context.folder, needs)).await
     };
     let result = tokio::select! {
         biased;
         () = cancel.cancelled() => Err(Stop::Cancelled),
-        Some(failure) = first_exit.recv() => Err(Stop::Error(failure)),
+        failure = attempt.services.failure() => Err(Stop::Error(failure)),
         result = with_services => result.map_err(Stop::from),
     };
+    let notes = attempt.services.notes();
+    attempt.services.stop();
     let mut result =
         result.unwrap_or_else(|stop| JobResult { seconds: started.elapsed().as_secs_f64(), ..stop.into() });
 
     let written = |name: &String| context.folder.join(name).exists();
     result.service_logs = logs.split_off(1).into_iter().filter(written).collect();
     result.log = logs.into_iter().find(written).or(result.log);
-    result.reason = result
-        .reason
-        .map(|reason| log::shown(&attempt.masker, &strip_ansi_escapes::strip(reason.replace('\t', " "))));
+    let shown =
+        |text: String| log::shown(&attempt.masker, &strip_ansi_escapes::strip(text.replace('\t', " ")));
+    result.reason = result.reason.map(shown);
+    result.notes.splice(..0, notes.into_iter().map(shown));
     result.logins = attempt.logins.names();
     let rotated = attempt.tokens.write_back(worker).await;
     if let Err(error) = remask::remask(&context.folder, &mut result, rotated) {
@@ -121,7 +121,12 @@ fn caches_with_results(prepared: &DockerJob) -> Result<BTreeSet<&String>> {
 }
 
 impl<'a> AttemptContext<'a> {
-    pub async fn new(worker: &'a DockerWorker, prepared: &'a DockerJob) -> Result<Self, Stop> {
+    /// `ahead` is the `services` of an earlier context for the same job.
+    pub async fn new(
+        worker: &'a DockerWorker,
+        prepared: &'a DockerJob,
+        ahead: Option<ServiceGroup>,
+    ) -> Result<Self, Stop> {
         let (job, context) = (&prepared.job, &worker.context);
         // The queue enforces the locks within a run, and these files among runs. One order for all rules out a deadlock.
         let mut locks = Vec::new();
@@ -132,13 +137,12 @@ impl<'a> AttemptContext<'a> {
             locks.push(context.state.lock(&format!("results in {volume}")).await?);
         }
         let (tokens, logins) = HeldTokens::acquire(worker, job).await?;
-        let network = match job.services.is_empty() {
-            true => None,
-            false => Some(private_network(worker, job).await?),
+        let services = match ahead {
+            Some(services) => services,
+            None => ServiceGroup::new(worker, job).await?,
         };
-        let random: BTreeMap<_, _> = job.random.iter().map(|name| (name.clone(), random_hex(24))).collect();
-        let masker = context.secrets.masker_with(random.values());
-        Ok(Self { worker, prepared, logins, tokens, masker, random, network, _locks: locks })
+        let masker = context.secrets.masker_with(services.random.values());
+        Ok(Self { worker, prepared, logins, tokens, masker, services, _locks: locks })
     }
 
     pub fn job(&self) -> &'a Job {
@@ -153,8 +157,8 @@ impl<'a> AttemptContext<'a> {
             planned: if position == 0 { &job.main } else { &job.services[position - 1].container },
             prepared: &self.prepared.resources[position],
             grant: &self.logins.grants[position],
-            random: &self.random,
-            network: match self.network.clone() {
+            random: &self.services.random,
+            network: match self.services.network.clone() {
                 Some(network) => Attachment::Private { network, alias: name.to_owned() },
                 None if job.offline || self.worker.context.mock => Attachment::None,
                 None => Attachment::EngineDefault,
@@ -164,6 +168,10 @@ impl<'a> AttemptContext<'a> {
             }),
             headers: None,
             idle: false,
+            is_first_process: false,
+            lend_shell: false,
+            has_engine: position == 0 && job.docker.is_some(),
+            extra_hosts: Vec::new(),
             extra_file: None,
         }
     }
@@ -182,10 +190,11 @@ impl<'a> AttemptContext<'a> {
             log = log.on_unmasked_line(move |line| findings.lock().expect("no holder panics").read(line));
         }
 
-        // A TTY would hide the end of stdin from the watchdog, and a shell needs the container to outlive
-        // the job. In both cases the container idles, and the job is a process of its own.
+        // A TTY would hide the end of stdin from the watchdog, a shell needs the container to outlive the job,
+        // and an engine can only join one that runs. In these cases the container idles,
+        // and the job is a process of its own.
         let terminal = self.worker.context.terminal.as_ref().filter(|_| number > job.retries);
-        let idle = job.tty || terminal.is_some();
+        let idle = job.tty || terminal.is_some() || job.docker.is_some();
         let launch =
             Launch { idle, extra_file: terminal.map(|_| shell::job_script(main)), ..self.launch(0, "job") };
         let handover_note = handover.note();
@@ -197,13 +206,15 @@ impl<'a> AttemptContext<'a> {
             let Some(junit) = &job.junit else { return Ok(None) };
             Ok(Some((junit, EarlierFiles::find(container, &main.workdir, junit).await?)))
         };
-        let (Started { container, mut stdio, login_folder: _mounted }, junit) =
+        let (Started { inside, mut stdio, login_folder: _mounted }, junit) =
             launch.start_after(self.worker, last_step).await?;
+        let container = inside.container.clone();
+        let _engine = nested::start(self, &inside).await?;
         let started = Instant::now();
         let mut last_output = started;
         let to_the_end = async {
             if idle {
-                return self.exec_job(&container, &mut log, &mut last_output).await;
+                return self.exec_job(&inside, &mut log, &mut last_output).await;
             }
             self.drain(&mut stdio, &mut log, &mut last_output).await?;
             container.wait().await
@@ -240,7 +251,7 @@ impl<'a> AttemptContext<'a> {
             && let result = judge(false)
             && result.verdict.is_failure()
         {
-            shell::after_failure(terminal, self, &container, &result, &tail).await?;
+            shell::after_failure(terminal, self, &inside, &result, &tail).await?;
         }
         if idle || code.is_none() {
             container.kill().await?;
@@ -257,14 +268,14 @@ impl<'a> AttemptContext<'a> {
         Ok(result)
     }
 
-    async fn exec_job(&self, container: &Container, log: &mut Log, last_output: &mut Instant) -> Result<i64> {
+    async fn exec_job(&self, inside: &Inside, log: &mut Log, last_output: &mut Instant) -> Result<i64> {
         let (columns, rows) = TTY_SIZE;
         let script = match self.job().tty {
-            true => format!("stty cols {columns} rows {rows} 2>/dev/null; exec \"$@\""),
-            false => "exec \"$@\" </dev/null 2>&1".to_owned(),
+            true => format!("stty cols {columns} rows {rows} 2>/dev/null; ocdock_exec \"$@\""),
+            false => "exec </dev/null 2>&1; ocdock_exec \"$@\"".to_owned(),
         };
-        let command = boot::entering(&script, self.prepared.resources[0].command.clone());
-        let (exec, mut stdio) = container.exec(command, self.job().tty.then_some(TTY_SIZE)).await?;
+        let command = &self.prepared.resources[0].command;
+        let (exec, mut stdio) = inside.exec(&script, command, self.job().tty.then_some(TTY_SIZE)).await?;
         self.drain(&mut stdio, log, last_output).await?;
         exec.wait().await
     }
@@ -277,21 +288,4 @@ impl<'a> AttemptContext<'a> {
         }
         Ok(())
     }
-}
-
-/// Waits while the engine is out of address ranges, as other jobs will give theirs back.
-async fn private_network(worker: &DockerWorker, job: &Job) -> Result<Arc<Network>> {
-    let (engine, internal) = (&worker.engine, job.offline || worker.context.mock);
-    let created = clock::timeout(job.timeout.max(Duration::from_secs(600)), async {
-        loop {
-            if let Some(network) = engine.create_network(&job.id, internal).await? {
-                return Ok(network);
-            }
-            tokio::time::sleep(Duration::from_millis(500)).await;
-        }
-    });
-    let fix = "lower -j, or run `docker network prune`";
-    created.await.unwrap_or_else(|| {
-        Err(Fixable::new("the engine has no address range left for a network", fix).into())
-    })
 }

@@ -10,13 +10,17 @@ use secrecy::ExposeSecret;
 use tokio::io::AsyncWriteExt;
 
 use super::write_back::WRITE_BACK_LABEL;
-use super::{DockerWorker, PreparedContainer};
+use super::{DockerWorker, PreparedContainer, nested};
 use crate::auth::Grant;
-use crate::engine::{Attachment, Chunk, Container, ContainerSpec, Mount, MountSource, Proxies, Stdio};
+use crate::engine::{
+    Attachment, Chunk, Container, ContainerSpec, ImageDetails, Mount, MountSource, Proxies, Stdio,
+};
 use crate::error::JobError;
 use crate::pack::PackFile;
 use crate::plan;
 use crate::worker::boot::{self, Boot};
+use crate::worker::inside::Inside;
+use crate::worker::lend;
 use crate::worker::logins::{self, HOST_AUTH, LoginFolder};
 use crate::worker::upload::Upload;
 
@@ -33,12 +37,20 @@ pub struct Launch<'a> {
     pub headers: Option<&'a BTreeMap<String, String>>,
     /// Starts nothing in it: the job or a shell is run from outside.
     pub idle: bool,
+    /// Its command is the first process, as under `docker run`.
+    pub is_first_process: bool,
+    /// Its image has no `sh`.
+    pub lend_shell: bool,
+    /// It is to share folders with an engine of its own.
+    pub has_engine: bool,
+    /// Entries for `/etc/hosts`, each `NAME:ADDRESS`.
+    pub extra_hosts: Vec<String>,
     pub extra_file: Option<PackFile>,
 }
 
 /// A started container. It ends by itself if `stdio` is dropped.
 pub struct Started {
-    pub container: Arc<Container>,
+    pub inside: Inside,
     pub stdio: Stdio,
     pub login_folder: Option<LoginFolder>,
 }
@@ -70,19 +82,24 @@ impl Launch<'_> {
         }
         let mut upload = Upload::for_container(self.prepared, files);
         upload.logins = login_folder.as_ref().filter(|_| !mounted).map(LoginFolder::path);
-        let settings = self.settings(&worker.context.proxies, upload.logins.is_some());
+        let image = worker.images.get(&self.planned.image).await?;
+        let settings = self.settings(&image.details, &worker.context.proxies, upload.logins.is_some());
         if !upload.is_empty() {
             container.upload(move |out| upload.write_tar(out)).await?;
+        }
+        if self.lend_shell {
+            lend::busybox(&worker.images, &container).await?;
         }
         let outcome = last_step(&container).await?;
         for loan in self.grant.loans() {
             worker.write_backs().record(&mut container, &self.prepared.account.home, loan)?;
         }
-        let mut stdio = container.start().await.map_err(|error| self.explain(error))?;
-        // If this fails the container has ended, and its output says why.
-        let _ = stdio.input.write_all(settings.as_bytes()).await.and(stdio.input.flush().await);
-        let stdio = wait_for_boot(stdio).await?;
-        Ok((Started { container: Arc::new(container), stdio, login_folder }, outcome))
+        if self.is_first_process || self.has_engine {
+            container.reap_if_killed()?;
+        }
+        let stdio = start_booting(&container, &settings).await.map_err(|error| self.explain(error))?;
+        let inside = Inside { container: Arc::new(container), shell: self.shell().to_owned() };
+        Ok((Started { inside, stdio, login_folder }, outcome))
     }
 
     /// Also says whether the folder of logins is mounted.
@@ -93,18 +110,26 @@ impl Launch<'_> {
         login_folder: Option<&LoginFolder>,
     ) -> Result<(Container, bool)> {
         let engine = &worker.engine;
+        let mut mounts = [tools, &self.prepared.caches].concat();
+        for folder in self.has_engine.then(|| nested::shared_folders(self.planned)).into_iter().flatten() {
+            if !mounts.iter().any(|mount| mount.target == folder) {
+                let source = MountSource::AnonymousVolume;
+                mounts.push(Mount { source, target: folder.to_owned(), read_only: false });
+            }
+        }
         let spec = ContainerSpec {
             purpose: self.purpose.clone(),
             image: self.prepared.image.clone(),
             user: self.planned.user.clone(),
-            command: ["sh", "-c", boot::SCRIPT].map(str::to_owned).to_vec(),
+            command: [self.shell(), "-c", boot::SCRIPT].map(str::to_owned).to_vec(),
             network: self.network.clone(),
-            mounts: [tools, &self.prepared.caches].concat(),
+            mounts,
             memory: self.planned.memory,
             // More than the engine has would be refused, and is no limit anyway.
             cpus: self.planned.cpus.map(|cpus| cpus.min(engine.facts().cpus as f64)),
             labels: self.grant.loans().map(|_| (WRITE_BACK_LABEL.to_owned(), "yes".to_owned())).collect(),
             shm: self.planned.shm,
+            extra_hosts: self.extra_hosts.clone(),
             ..Default::default()
         };
         // A token that is to be written back outlives the folder, and no file can be read from a container whose mount is gone.
@@ -121,9 +146,18 @@ impl Launch<'_> {
         Ok((engine.create(spec).await?, false))
     }
 
-    fn settings(&self, proxies: &Proxies, logins_uploaded: bool) -> String {
+    fn shell(&self) -> &'static str {
+        if self.lend_shell { lend::SHELL } else { "sh" }
+    }
+
+    fn settings(&self, image: &ImageDetails, proxies: &Proxies, logins_uploaded: bool) -> String {
         let home = &self.prepared.account.home;
-        let mut env = self.random.clone();
+        // The shell that starts the command may drop these, so they are set again.
+        let dotted = image.variables().filter(|(name, _)| !boot::is_shell_name(name));
+        let mut env: BTreeMap<_, _> =
+            dotted.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        env.extend(self.has_engine.then(nested::variables).into_iter().flatten());
+        env.extend(self.random.clone());
         env.extend(
             self.grant.env.iter().map(|(name, value)| (name.clone(), value.expose_secret().to_owned())),
         );
@@ -138,11 +172,13 @@ impl Launch<'_> {
         Boot {
             home,
             workdir: &self.prepared.workdir,
-            env: &env,
+            env,
             headers: &headers,
             has_logins: !self.grant.files.is_empty(),
             wipe: &logins::files_to_wipe(self.grant, home, logins_uploaded),
             command: if self.idle { &[] } else { &self.prepared.command },
+            is_first_process: self.is_first_process,
+            lent: self.lend_shell.then_some(lend::FOLDER),
         }
         .settings()
     }
@@ -163,6 +199,14 @@ fn with_variables(text: &str, env: &BTreeMap<String, String>) -> String {
     let variable = regex::Regex::new(r"\$\{?([A-Za-z_][A-Za-z0-9_]*)\}?").expect("a valid pattern");
     let value = |found: &regex::Captures| env.get(&found[1]).cloned().unwrap_or_else(|| found[0].to_owned());
     variable.replace_all(text, value).into_owned()
+}
+
+/// Starts a container whose command is the boot script, and hands it the [`Boot::settings`].
+pub async fn start_booting(container: &Container, settings: &str) -> Result<Stdio> {
+    let mut stdio = container.start().await?;
+    // If this fails the container has ended, and its output says why.
+    let _ = stdio.input.write_all(settings.as_bytes()).await.and(stdio.input.flush().await);
+    wait_for_boot(stdio).await
 }
 
 /// Takes the boot script's own output off the front of the stream.

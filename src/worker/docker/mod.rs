@@ -2,6 +2,7 @@
 
 mod attempt;
 mod launch;
+mod nested;
 mod prepare;
 mod services;
 mod shell;
@@ -109,7 +110,13 @@ impl Worker for DockerWorker {
     }
 
     async fn prepare(&self, job: Arc<Job>) -> Result<DockerJob, Stop> {
-        let prepared = prepare::prepare(self, job).await;
+        let prepared = async {
+            nested::check_consent(self, &job)?;
+            let mut prepared = prepare::prepare(self, job).await?;
+            prepared.resources[0].stale |= nested::prepare(self, &prepared.job).await?;
+            Ok(prepared)
+        };
+        let prepared = prepared.await;
         if let Err(Stop::Error(_)) = prepared {
             self.engine.check().await;
         }

@@ -53,7 +53,7 @@ async fn prepare_container(
     let base = &prepared.base;
     let command = match &container.action {
         Action::Script(script) => script.command(),
-        Action::Args(_) => anyhow::bail!("`args` is not implemented yet"),
+        Action::Args(words) => [base.details.entrypoint(), words.clone()].concat(),
         Action::Command(words) => words.clone(),
         Action::ImageDefault => base.details.default_command.clone(),
     };

@@ -3,34 +3,32 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use tokio::sync::mpsc;
 
 use super::attempt::AttemptContext;
 use super::launch::Launch;
-use super::prepare::prepare;
-use super::services::start_services;
-use super::{DockerWorker, PreparedContainer};
-use crate::engine::Container;
+use super::{DockerWorker, PreparedContainer, nested};
 use crate::error::JobError;
 use crate::event::JobResult;
 use crate::pack::PackFile;
 use crate::plan::Job;
-use crate::worker::{SharedTerminal, Stop, boot};
+use crate::worker::inside::Inside;
+use crate::worker::{SharedTerminal, Stop, Worker};
 
 const GREETING: &str = "The job's script is /ocdock/job. Leave with `exit` or Ctrl-D.";
-const BEST_SHELL: &str = "printf '%s\\n' \"$@\"; command -v bash >/dev/null && exec bash -i; exec sh -i";
+const BEST_SHELL: &str =
+    "printf '%s\\n' \"$@\"; command -v bash >/dev/null && ocdock_exec bash -i; ocdock_exec sh -i";
 
 pub(super) async fn after_failure(
     terminal: &SharedTerminal,
     attempt: &AttemptContext<'_>,
-    container: &Container,
+    inside: &Inside,
     result: &JobResult,
     tail: &[String],
 ) -> Result<()> {
     let headline = format!("{} failed: {}", attempt.job().id, result.reason.as_deref().unwrap_or_default());
     let lines = tail.iter().map(|line| format!("  | {line}")).chain([headline, GREETING.to_owned()]);
-    let lines = lines.map(|line| line.replace(char::is_control, " "));
-    terminal.run(container, boot::entering(BEST_SHELL, lines), &attempt.masker).await.map(drop)
+    let lines: Vec<_> = lines.map(|line| line.replace(char::is_control, " ")).collect();
+    terminal.run(inside, BEST_SHELL, &lines, &attempt.masker).await.map(drop)
 }
 
 impl DockerWorker {
@@ -40,27 +38,30 @@ impl DockerWorker {
             let JobResult { reason, tail, .. } = stop.into();
             JobError { reason: reason.unwrap_or_default(), tail, log: None }
         };
-        let prepared = prepare(self, Arc::new(job)).await.map_err(not_opened)?;
-        let attempt = AttemptContext::new(self, &prepared).await.map_err(not_opened)?;
-        let (exits, mut first_exit) = mpsc::unbounded_channel();
-        let services = tokio::select! {
-            biased;
-            Some(error) = first_exit.recv() => Err(error),
-            services = start_services(&attempt, &exits) => services.map_err(JobError::of),
-        };
-        let _services =
-            services.map_err(|error| JobError { reason: attempt.masker.mask_str(&error.reason), ..error })?;
+        let prepared = self.prepare(Arc::new(job)).await.map_err(not_opened)?;
+        let attempt = AttemptContext::new(self, &prepared, None).await.map_err(not_opened)?;
+        let masked = |error: JobError| JobError { reason: attempt.masker.mask_str(&error.reason), ..error };
+        attempt.services.start(&attempt).await.map_err(masked)?;
+        for note in attempt.services.notes() {
+            self.context.events.notice(attempt.masker.mask_str(&note));
+        }
         let launch = Launch {
             idle: true,
             extra_file: Some(job_script(&prepared.resources[0])),
             ..attempt.launch(0, "job")
         };
         let started = launch.start(self).await?;
-        let command = match command.is_empty() {
-            true => boot::entering(BEST_SHELL, [GREETING.to_owned()]),
-            false => boot::entering("exec \"$@\"", command),
+        let _engine = tokio::select! {
+            biased;
+            failure = attempt.services.failure(), if attempt.job().docker.is_some() => Err(failure),
+            engine = nested::start(&attempt, &started.inside) => engine.map_err(JobError::of),
+        }
+        .map_err(masked)?;
+        let (script, args) = match command.is_empty() {
+            true => (BEST_SHELL, vec![GREETING.to_owned()]),
+            false => ("ocdock_exec \"$@\"", command),
         };
-        let status = terminal.run(&started.container, command, &attempt.masker).await;
+        let status = terminal.run(&started.inside, script, &args, &attempt.masker).await;
         attempt.tokens.write_back(self).await;
         status
     }
