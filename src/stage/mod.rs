@@ -30,6 +30,7 @@ mod upload;
 
 pub use caches::CACHE_RECORDS_FOLDER;
 pub use context::BuildContext;
+pub use listing::Listing;
 pub use snapshot::Snapshot;
 pub use stager::{StageSpec, Stager};
 pub use store::REPOSITORY;

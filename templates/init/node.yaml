@@ -2,19 +2,27 @@
 description: The tests, on each version of Node
 matrix:
   node:
-    - { name: 22, image: "node:22" }
-    - { name: 24, image: "node:24" }
-# To try another image: ocdock test 24 -e TEST_IMAGE=NAME
+    @VERSIONS@
+# To try another image: ocdock test -e TEST_IMAGE=NAME
 image: ${{ env.TEST_IMAGE || matrix.node.image }}
+shell: bash
+# Runs once, and again when one of its inputs changes. It sees no other file.
+setup:
+  inputs: @INPUTS@
+  run: |
+    @REMOVE_HOOKS@
+    @INSTALL@
+    @INSTALL_REPORTER@
 env:
+  # So that a missing snapshot fails, and nothing waits for changes.
+  CI: true
   npm_config_update_notifier: false
-cache:
-  npm: ~/.npm
+  @PNPM@
+  NODE_OPTIONS: @NODE_OPTIONS@
 run: |
   node --version
-  @INSTALL@
-  npm test -- "$@"
+  @RUN_HOOKS@
+  @TEST@ "$@"
+junit: @JUNIT@
+output: { skip: [@SKIP@] }
 timeout: 15m
-output:
-  # Node's own test runner exits 0 when it finds no test.
-  skip: ['^(#|ℹ) pass 0$']

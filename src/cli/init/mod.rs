@@ -1,5 +1,12 @@
 //! `ocdock init`: a first pack for the checkout. `ocdock schema`: the schemas for its editors.
 
+mod draft;
+mod files;
+mod node;
+mod python;
+mod rust;
+mod versions;
+
 use std::fs;
 use std::path::Path;
 
@@ -9,9 +16,11 @@ use clap::ValueEnum;
 use super::console;
 use super::flags::Flags;
 use crate::error::UsageError;
-use crate::pack::{SchemaKind, schema};
+use crate::pack::{Pack, PackFiles, SchemaKind, schema};
 use crate::session::OWN_PACK;
 use crate::{exit, subject};
+use draft::Draft;
+use files::Files;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Language {
@@ -45,30 +54,12 @@ impl Language {
         }
     }
 
-    /// The recipe, which installs dependencies in the way that the checkout's files call for.
-    fn recipe(self, checkout: &Path) -> String {
-        let has = |file| checkout.join(file).is_file();
-        let (template, install) = match self {
-            Self::Rust => return include_str!("../../templates/init/rust.yaml").into(),
-            Self::Node => (
-                include_str!("../../templates/init/node.yaml"),
-                match () {
-                    () if has("pnpm-lock.yaml") => "corepack enable\n  pnpm install --frozen-lockfile",
-                    () if has("yarn.lock") => "corepack enable\n  yarn install",
-                    () if has("package-lock.json") => "npm ci --no-audit",
-                    () => "npm install --no-audit",
-                },
-            ),
-            Self::Python => (
-                include_str!("../../templates/init/python.yaml"),
-                match () {
-                    () if has("requirements.txt") => "python -m pip install pytest -r requirements.txt",
-                    () if has("pyproject.toml") || has("setup.py") => "python -m pip install pytest -e .",
-                    () => "python -m pip install pytest",
-                },
-            ),
-        };
-        template.replace("@INSTALL@", install)
+    fn draft(self, files: &Files, draft: &mut Draft) -> Result<()> {
+        match self {
+            Self::Rust => rust::draft(files, draft),
+            Self::Node => node::draft(files, draft),
+            Self::Python => python::draft(files, draft),
+        }
     }
 }
 
@@ -87,21 +78,39 @@ pub fn init(flags: &Flags, language: Option<Language>) -> Result<u8> {
                 .hint("`ocdock list` shows its jobs; remove the folder to start again")
         );
     }
-    let language = language.map_or_else(|| detect(checkout), Ok)?;
-    let manifest = format!(
-        "# Untracked paths that are never staged, besides those that git ignores.\nexcludes: [{}]\n",
-        language.excludes()
-    );
-    let files = [
+    // A pack of its own would otherwise hide the lanes that this checkout has now.
+    let extends = Pack::load(PackFiles::built_in())?.recognises(checkout);
+    let language = if language.is_none() && !extends { Some(detect(checkout)?) } else { language };
+    let (mut draft, mut manifest) = (Draft::default(), String::new());
+    if extends {
+        manifest +=
+            "# A file of the same name replaces the built-in pack's, and all others add.\nextends: builtin\n";
+    }
+    if let Some(language) = language {
+        language.draft(&Files(checkout), &mut draft)?;
+        manifest += &format!(
+            "# Untracked paths that are never staged, besides those that git ignores.\nexcludes: [{}]\n",
+            language.excludes()
+        );
+    }
+    let Draft { mut files, origin, notes } = draft;
+    files.extend([
         ("pack.yaml", manifest),
-        ("recipes/test.yaml", language.recipe(checkout)),
         ("recipe.schema.json", format!("{:#}\n", schema(SchemaKind::Recipe))),
-    ];
+    ]);
     write_whole(checkout, &pack, &files).with_context(|| format!("cannot write {}", pack.display()))?;
-    console::say(format!("Wrote a pack for a {} project in {}", language.name(), pack.display()));
-    console::say(
-        "Its recipe is recipes/test.yaml. `ocdock list` shows the jobs, and `ocdock all` runs them.",
-    );
+    if let Some(language) = language {
+        console::say(format!("Wrote a pack for a {} project in {}", language.name(), pack.display()));
+        origin.iter().for_each(|origin| console::say(format!("The versions are taken from {origin}.")));
+        console::say(
+            "Its recipe is recipes/test.yaml. `ocdock list` shows the jobs, and `ocdock all` runs them.",
+        );
+    }
+    if extends {
+        console::say(format!("{} adds to the built-in pack: put each new lane in recipes/.", pack.display()));
+        console::say("No lane gets a login or a host variable until you run `ocdock trust`.");
+    }
+    notes.iter().for_each(|note| console::say(format!("note: {note}")));
     Ok(exit::OK)
 }
 
