@@ -153,7 +153,6 @@ impl Session {
             events.notice(format!("no proxy is used: {}", JobError::of(error)));
             Proxies::default()
         });
-        self.project.caller.secrets.add(proxies.secrets());
         if !is_trusted && proxies.withhold_passwords() {
             events.notice("a proxy that has a password is not used, as the pack or the commit is untrusted");
         }

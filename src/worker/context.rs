@@ -1,5 +1,7 @@
 //! What the jobs of a run share, whichever worker runs them.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,7 +11,7 @@ use super::SharedTerminal;
 use crate::auth::Vault;
 use crate::engine::Proxies;
 use crate::event::{Event, Sender};
-use crate::log::{self, Log};
+use crate::log::{self, Lines, Log};
 use crate::mask::{Masker, Secrets};
 use crate::pack::PackFiles;
 use crate::state::{LiveRun, State};
@@ -40,16 +42,44 @@ pub struct RunContext {
 impl RunContext {
     /// The log of a job or of one of its services. Under `--verbose` its lines go to the reporter.
     pub fn open_log(&self, job: &str, service: Option<&str>, masker: &Masker) -> Result<Log> {
-        let name = service.map_or_else(|| log::job_log(job), |service| log::service_log(job, service));
-        let log = Log::create(&self.folder.join(name), self.log_limit, masker.clone())?;
-        if !self.verbose {
-            return Ok(log);
+        let log = self.open_quiet_log(job, service, masker)?;
+        Ok(if self.verbose { log.on_line(self.line_sender(job, service, masker)) } else { log })
+    }
+
+    /// For a job that may print a token before ocdock knows it. [`Self::show_quiet_logs`] follows.
+    pub fn open_quiet_log(&self, job: &str, service: Option<&str>, masker: &Masker) -> Result<Log> {
+        Log::create(&self.log_path(job, service), self.log_limit, masker.clone())
+    }
+
+    /// Under `--verbose`, shows the logs once their new tokens are among the secrets.
+    pub async fn show_quiet_logs(&self, job: &str, services: &[&str]) {
+        for service in services.iter().copied().map(Some).chain([None]).filter(|_| self.verbose) {
+            let Ok(mut file) = File::open(self.log_path(job, service)) else { continue };
+            let mut send = self.line_sender(job, service, &self.secrets.masker());
+            let (mut lines, mut buffer) = (Lines::default(), vec![0; 64 * 1024]);
+            while let Ok(length @ 1..) = file.read(&mut buffer) {
+                lines.push(&buffer[..length], &mut send);
+                self.events.let_reporter_catch_up().await;
+            }
+            lines.finish(&mut send);
         }
+    }
+
+    fn log_path(&self, job: &str, service: Option<&str>) -> PathBuf {
+        self.folder.join(service.map_or_else(|| log::job_log(job), |service| log::service_log(job, service)))
+    }
+
+    fn line_sender(
+        &self,
+        job: &str,
+        service: Option<&str>,
+        masker: &Masker,
+    ) -> impl FnMut(&[u8]) + Send + use<> {
         let events = self.events.clone();
         let (id, service, masker) = (job.to_owned(), service.map(str::to_owned), masker.clone());
-        Ok(log.on_line(move |line| {
+        move |line: &[u8]| {
             let line = log::as_text(&masker, line);
             events.send(Event::JobOutput { id: id.clone(), service: service.clone(), line });
-        }))
+        }
     }
 }

@@ -22,6 +22,9 @@ fn each_artifact_arrives_or_is_named_in_a_note() {
         ",
     );
     project.recipe("huge", "{ artifacts: [disk], run: truncate -s 11G disk }");
+    let dying = "{ db: { run: 'nc -l -p 80 -e true; exit 3' } }";
+    let knocking = "while :; do echo | nc db 80; sleep 0.1; done";
+    project.recipe("cut", &format!("artifacts: [README]\nservices: {dying}\nrun: {knocking}"));
     let run = project.run("all").exits(1).says("disk is past the limit of 10 GiB");
 
     let files = ["bin/tool", "lib/a.so", "lib/a.so.1", "lib/a.so.1.2", "lib/b.so", "results/a.xml"];
@@ -36,6 +39,7 @@ fn each_artifact_arrives_or_is_named_in_a_note() {
         "artifacts: nothing matches `missing`",
     ];
     assert_eq!(run.job("make")["notes"], json!(notes));
+    assert_eq!(run.job("cut")["notes"], json!(["artifacts: not collected, as the job was cut short"]));
     assert_eq!(run.job("huge")["verdict"], "error");
 }
 

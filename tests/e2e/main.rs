@@ -22,6 +22,7 @@ mod remote;
 mod reports;
 mod reproduce;
 mod scheduling;
+mod secrets;
 mod services;
 mod shards;
 mod shell;

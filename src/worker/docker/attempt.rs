@@ -73,7 +73,10 @@ pub async fn attempt(
         failure = attempt.services.failure() => Err(Stop::Error(failure)),
         result = with_services => result.map_err(Stop::from),
     };
-    let notes = attempt.services.notes();
+    let mut notes = attempt.services.notes();
+    if result.is_err() && !job.artifacts.is_empty() && context.folder.join(&logs[0]).exists() {
+        notes.push("artifacts: not collected, as the job was cut short".to_owned());
+    }
     attempt.services.stop();
     let mut result =
         result.unwrap_or_else(|stop| JobResult { seconds: started.elapsed().as_secs_f64(), ..stop.into() });
@@ -91,6 +94,11 @@ pub async fn attempt(
         context
             .events
             .notice(format!("a refreshed token may be readable in the results of {}: {error:#}", job.id));
+    }
+    if !attempt.tokens.is_empty() {
+        let services = job.services.iter().map(|service| service.name.as_str());
+        let services: Vec<_> = services.chain(job.docker.iter().map(|_| nested::NAME)).collect();
+        cancel.run_until_cancelled(context.show_quiet_logs(&job.id, &services)).await;
     }
     result.stale_image = prepared.resources.iter().any(|container| container.stale);
     result
@@ -110,11 +118,8 @@ fn caches_with_results(prepared: &DockerJob) -> Result<BTreeSet<&String>> {
         return Ok(BTreeSet::new());
     };
     let (globs, workdir) = (Globs::new(&junit.files)?, Path::new(&main.workdir));
-    let holds_results = |folder: &Path| {
-        workdir.starts_with(folder) || folder.strip_prefix(workdir).is_ok_and(|it| globs.reach(it, false))
-    };
     let volumes = main.caches.iter().filter_map(|cache| match &cache.source {
-        MountSource::Volume(name) if holds_results(Path::new(&cache.target)) => Some(name),
+        MountSource::Volume(name) if globs.reach_from(workdir, Path::new(&cache.target)) => Some(name),
         _ => None,
     });
     Ok(volumes.collect())
@@ -178,7 +183,8 @@ impl<'a> AttemptContext<'a> {
 
     /// The job's log, or that of one of its services.
     pub fn open_log(&self, service: Option<&str>) -> Result<Log> {
-        self.worker.context.open_log(&self.job().id, service, &self.masker)
+        let open = if self.tokens.is_empty() { RunContext::open_log } else { RunContext::open_quiet_log };
+        open(&self.worker.context, &self.job().id, service, &self.masker)
     }
 
     async fn run_job(&self, number: u32, handover: Handover) -> Result<JobResult> {

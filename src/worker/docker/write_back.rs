@@ -16,6 +16,7 @@ use super::DockerWorker;
 use crate::auth::{Grant, Loan, Returned};
 use crate::engine::{Container, Engine};
 use crate::plan::Job;
+use crate::report::text;
 use crate::state::{Lock, State};
 use crate::worker::Stop;
 use crate::worker::logins::JobLogins;
@@ -58,6 +59,10 @@ impl HeldTokens {
                 held.insert(file.clone(), worker.write_backs().lock(file).await?);
             }
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// Ends the containers that hold the tokens and saves the rotated ones. Returns the new secrets.
@@ -152,7 +157,8 @@ impl WriteBacks<'_> {
         let Receipt { engine, container, home, loan } = receipt;
         let file = loan.on_host.display();
         if !self.engine.leftovers().await?.iter().any(|object| object.id == *container) {
-            ensure!(*engine == self.engine.endpoint().host, "run `ocdock clean` with DOCKER_HOST={engine}");
+            let quoted = text::command([engine]);
+            ensure!(*engine == self.engine.endpoint().host, "run `ocdock clean` with DOCKER_HOST={quoted}");
             (self.notice)(format!(
                 "a container that could refresh {file} is gone; you may have to log in again"
             ));
