@@ -10,6 +10,9 @@ use anyhow::{Context, Result};
 
 use crate::digest::{Digest, random_hex};
 
+/// In a live run's folder, a link to a temporary file elsewhere.
+const UNFINISHED: &str = "unfinished";
+
 #[derive(Debug, Clone)]
 pub struct State {
     root: PathBuf,
@@ -134,6 +137,7 @@ impl State {
 
     /// Removes the private folders and lock files of dead runs, login snapshots and all.
     pub fn sweep(&self) -> Result<()> {
+        self.remove_unfinished_files()?;
         let dead = self.dead_runs()?;
         for run in &dead {
             // Another sweep may be at it too.
@@ -143,6 +147,16 @@ impl State {
             for entry in fs::read_dir(self.folder("locks")?)?.flatten() {
                 drop(Lock::try_exclusive(&entry.path())?);
             }
+        }
+        Ok(())
+    }
+
+    /// Removes what dead runs named to [`LiveRun::remove_if_killed`].
+    pub fn remove_unfinished_files(&self) -> Result<()> {
+        for run in self.dead_runs()? {
+            // Nearly always there is none, or it was finished.
+            let _ =
+                fs::read_link(self.root.join("live").join(run).join(UNFINISHED)).and_then(fs::remove_file);
         }
         Ok(())
     }
@@ -164,6 +178,13 @@ impl State {
 impl LiveRun {
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    /// Names the one temporary file that this run is about to write outside its folder.
+    pub fn remove_if_killed(&self, file: &Path) -> Result<()> {
+        let link = self.folder.join(UNFINISHED);
+        let _ = fs::remove_file(&link);
+        std::os::unix::fs::symlink(file, &link).with_context(|| format!("cannot create {}", link.display()))
     }
 }
 
@@ -218,6 +239,20 @@ mod tests {
         assert_eq!(state.owner_on(b"one", b"at-home"), released);
         assert_ne!(state.owner_on(b"two", b"at-home"), released);
         assert_eq!(state.owner_on(b"one", b"at-work"), released);
+    }
+
+    #[test]
+    fn an_unfinished_file_goes_once_its_run_is_dead() {
+        let folder = tempfile::tempdir().unwrap();
+        let (state, file) = (State::at(folder.path().join("state")), folder.path().join("half"));
+        let live = state.begin_run().unwrap();
+        live.remove_if_killed(&file).unwrap();
+        fs::write(&file, "").unwrap();
+        state.sweep().unwrap();
+        assert!(file.exists());
+        live._lock.file.unlock().unwrap();
+        state.sweep().unwrap();
+        assert!(!file.exists());
     }
 
     #[test]

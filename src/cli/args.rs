@@ -7,6 +7,7 @@ use clap::{Parser, Subcommand};
 use super::flags::Flags;
 use super::init::Language;
 use crate::pack::SchemaKind;
+use crate::worker::forward::PortSpec;
 
 const AFTER_HELP: &str = "\
 What follows `--` is handed to the job as \"$@\".
@@ -55,10 +56,7 @@ pub enum Command {
         selection: Vec<String>,
     },
     /// Open a shell in a job's container, or run the command after `--` there
-    Shell {
-        /// A job's id, or a recipe and its values; by default the pack's own image
-        job: Vec<String>,
-    },
+    Shell(ShellArgs),
     /// Show past runs: each job's verdicts, how flaky it is, and where it last passed
     History {
         /// A job's id, a recipe or a glob, to see each of its runs
@@ -113,6 +111,18 @@ pub enum Command {
         #[arg(long)]
         all: bool,
     },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ShellArgs {
+    /// A job's id, or a recipe and its values; by default the pack's own image
+    pub job: Vec<String>,
+    /// Put this port of the job or of a service on the host's loopback; host port 0 takes any that is free
+    #[arg(short, long = "port", value_name = "[HOST_PORT:][SERVICE:]PORT")]
+    pub ports: Vec<PortSpec>,
+    /// Open the shell in this service instead of the job
+    #[arg(long, value_name = "NAME")]
+    pub service: Option<String>,
 }
 
 #[derive(Debug, clap::Args)]

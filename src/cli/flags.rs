@@ -11,6 +11,7 @@ use crate::auth::Refresh;
 use crate::event::Shard;
 use crate::pack::forms::is_variable;
 use crate::session::RunOptions;
+use crate::worker::copy_back;
 
 const SUBJECT: &str = "What to test";
 const RUNNING: &str = "How to run";
@@ -90,7 +91,7 @@ pub struct Flags {
     pub trust_ref: bool,
 
     /// Write the matching files that the job or shell changed into the checkout
-    #[arg(long, global = true, value_name = "GLOB", help_heading = HOST)]
+    #[arg(long, global = true, value_name = "GLOB", value_parser = copy_back::parse_glob, help_heading = HOST)]
     pub copy_back: Vec<String>,
     /// Let jobs reach this port of the host's loopback, as host.docker.internal:PORT
     #[arg(long = "host-port", global = true, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..), help_heading = HOST)]

@@ -93,11 +93,15 @@ async fn perform(Cli { flags, command, recipe, args }: Cli) -> Result<u8> {
         Command::List => list::list(&project()?, &options),
         Command::Check => list::check(project()?, options),
         Command::Plan { selection } => plan::show(selecting(&selection)?),
-        Command::Build { selection } => build::build(selecting(&selection)?).await,
-        Command::Shell { job } if job.is_empty() => {
-            shell::shell((project()?, RunOptions { selection: Selection::DefaultImage, ..options })).await
+        Command::Build { selection } => {
+            let (project, options) = selecting(&selection)?;
+            build::build((project, RunOptions { copy_back: Vec::new(), ..options })).await
         }
-        Command::Shell { job } => shell::shell(selecting(&job)?).await,
+        Command::Shell(asked) if asked.job.is_empty() => {
+            shell::shell((project()?, RunOptions { selection: Selection::DefaultImage, ..options }), asked)
+                .await
+        }
+        Command::Shell(asked) => shell::shell(selecting(&asked.job)?, asked).await,
         Command::History { job } => history::history(&flags, job.as_deref()),
         Command::Report { folders } => report::report(&flags, &folders),
         Command::Init { language } => init::init(&flags, language),

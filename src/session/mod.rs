@@ -8,6 +8,7 @@ mod dockerfiles;
 mod options;
 mod past;
 mod project;
+mod reach;
 pub mod repro;
 pub mod rerun;
 mod run;
@@ -66,6 +67,7 @@ impl Session {
     }
 
     fn of_pinned(project: Project, options: RunOptions) -> Result<Self> {
+        reach::check(&options)?;
         let mut variables = Variables::new(&project, &options)?;
         secrets::add_variables(&project, &variables);
         secrets::add_client_proxies(&project, &options);

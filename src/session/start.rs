@@ -57,6 +57,9 @@ impl Session {
         let Self { project, options, .. } = self;
         let state = &project.caller.state;
         let live = Arc::new(state.begin_run()?);
+        // Both come before the checkout is scanned.
+        state.remove_unfinished_files()?;
+        let copy_back = self.copy_back()?;
         // Git's and the engine's answers take about as long, so they are all asked for at once.
         let snapshot = self.snapshot(&live);
         let subject = tokio::spawn(self.subject(&snapshot)?);
@@ -106,6 +109,7 @@ impl Session {
             folder: folder.clone(),
             live: live.clone(),
         };
+        self.mention_localhost(&sender);
         let images = Images::new(engine.clone(), state.clone(), sender.clone(), sources);
         let context = RunContext {
             state: state.clone(),
@@ -118,6 +122,8 @@ impl Session {
             scope: self.scope().finish(),
             trust_domain: self.trust_domain(&cache_terms),
             proxies,
+            host_ports: self.host_ports(),
+            copy_back,
             mock: options.mock,
             privileges_refused: match (project.trusted, is_strangers, options.allow_privileged) {
                 (false, ..) => Some("which an untrusted pack never gets; read it, then run `ocdock trust`"),

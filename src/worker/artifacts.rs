@@ -18,8 +18,8 @@ use crate::mask::Masker;
 use crate::plan::Job;
 
 /// The limits for one attempt.
-const MOST_BYTES: ByteSize = ByteSize::gib(10);
-const MOST_FILES: usize = 100_000;
+pub const MOST_BYTES: ByteSize = ByteSize::gib(10);
+pub const MOST_FILES: usize = 100_000;
 
 /// Saves the job's artifacts in `run_folder`, and adds them to `result` with notes on what is missing.
 pub async fn collect(

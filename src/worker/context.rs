@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::SharedTerminal;
+use super::copy_back::CopyBack;
 use crate::auth::Vault;
 use crate::engine::Proxies;
 use crate::event::{Event, Sender};
@@ -30,6 +31,9 @@ pub struct RunContext {
     /// Runs share caches only within one, so that untrusted code cannot poison a trusted cache.
     pub trust_domain: String,
     pub proxies: Proxies,
+    /// The ports of the host's loopback that jobs reach.
+    pub host_ports: Vec<u16>,
+    pub copy_back: Option<CopyBack>,
     pub mock: bool,
     /// Why no container may be privileged, as the end of a sentence.
     pub privileges_refused: Option<&'static str>,

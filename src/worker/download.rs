@@ -23,6 +23,9 @@ pub trait FileSink: Send + 'static {
         Ok(())
     }
 
+    /// `path` is a symbolic link that matches, or that a glob spells out.
+    fn symbolic_link(&mut self, _path: &Path, _target: &Path) {}
+
     /// Whether to stop.
     fn is_full(&self) -> bool {
         false
@@ -105,6 +108,9 @@ impl<S: FileSink> Search<S> {
             let target = entry.link_name()?.unwrap_or_default().into_owned();
             let matching = self.globs.matching(&path);
             path.parent().map(|parent| self.left_out.empty_folders.remove(parent));
+            if entry.header().entry_type().is_symlink() && (!matching.is_empty() || self.globs.names(&path)) {
+                self.sink.symbolic_link(&path, &target);
+            }
             match entry.header().entry_type() {
                 _ if self.arrived.contains(&path) => {}
                 EntryType::Symlink if self.globs.names(&path) => {

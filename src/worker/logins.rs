@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use secrecy::ExposeSecret;
 use tempfile::TempDir;
 
-use super::{RunContext, Stop};
+use super::{RunContext, Stop, localhost};
 use crate::auth::{Denial, Grant};
 use crate::error::JobError;
 use crate::plan::Job;
@@ -38,6 +39,11 @@ impl JobLogins {
         context.secrets.add(grants.iter().flat_map(Grant::secrets));
         for note in grants.iter().flat_map(|grant| &grant.notes) {
             context.events.notice(note.clone());
+        }
+        for (name, value) in grants.iter().flat_map(|grant| &grant.env).filter(|_| !context.mock) {
+            if let Some(advice) = localhost::advice(name, value.expose_secret(), &context.host_ports) {
+                context.events.notice(advice);
+            }
         }
         Ok(Self { grants })
     }

@@ -3,13 +3,16 @@
 mod artifacts;
 mod boot;
 mod context;
+pub mod copy_back;
 pub mod docker;
 mod download;
+pub mod forward;
 mod globs;
 mod handover;
 mod inside;
 mod junit;
 mod lend;
+pub mod localhost;
 mod logins;
 mod ready;
 mod remask;

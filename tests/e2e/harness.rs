@@ -158,6 +158,12 @@ impl Project {
         Run { child: command.spawn().unwrap(), code: None, stdout, stderr, runs, earlier }
     }
 
+    /// The label of all that ocdock makes for this home, once it has run.
+    pub fn owner_label(&self) -> String {
+        let files = fs::read_dir(self.state().join("owners")).unwrap().map(|entry| entry.unwrap().path());
+        format!("ocdock.owner={}", text(&files.max().unwrap()).trim())
+    }
+
     /// ocdock's state folder in this home.
     pub fn state(&self) -> PathBuf {
         let base = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
@@ -191,6 +197,15 @@ impl Run {
         assert!(ended, "ocdock does not end\n{self}");
         self.code = self.child.wait().unwrap().code();
         self
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    /// `None` until it has been waited for, and if a signal ended it.
+    pub fn code(&self) -> Option<i32> {
+        self.code
     }
 
     /// Waits for the end and checks the exit code.

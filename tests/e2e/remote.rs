@@ -8,7 +8,9 @@ use std::{env, fs};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
+use crate::copy_back::a_shell_copies_back;
 use crate::harness::{IMAGE, Project, Run, docker, wait_until};
+use crate::ports::{a_job_reaches_the_host, a_shell_forwards};
 use crate::shards::{merge, varied_recipes, verdicts};
 
 const SECRET: &str = "made-up-token-6f1d2c";
@@ -169,6 +171,20 @@ fn an_engine_behind_ssh() {
 
     fs::write(remote.key("known_hosts"), "").unwrap();
     project.run("quick").exits(3).says("Host key verification failed");
+}
+
+#[test]
+fn ports_and_files_cross_to_the_host_through_the_engine() {
+    let remote = Remote::start();
+    for project in [remote.over_tls(Project::new()), remote.over_ssh(Project::new())] {
+        a_shell_forwards(&project);
+        a_job_reaches_the_host(&project);
+        a_shell_copies_back(&project);
+        assert_eq!(
+            remote.docker("ps --all --quiet") + &remote.docker("network ls --quiet --filter type=custom"),
+            ""
+        );
+    }
 }
 
 #[test]

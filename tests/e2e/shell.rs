@@ -109,6 +109,17 @@ fn a_shell_has_the_jobs_world_and_minds_its_keys() {
 }
 
 #[test]
+fn a_prompt_in_a_service_has_its_variables_and_copies_back_after_ctrl_c() {
+    let project = Project::new();
+    let service = "{ run: sleep 1000, checkout: true, env: { WORD: of-service } }";
+    project.recipe("r", &format!("services: {{ web: {service} }}\nrun: 'true'"));
+    let mut terminal = Terminal::running(&project, "shell r --service web --copy-back note");
+    terminal.shows("the service web").shows("# ").types("echo $WORD >note; exit 130\n");
+    terminal.shows("copied back note").exits(130);
+    assert_eq!(std::fs::read_to_string(project.checkout.join("note")).unwrap(), "of-service\n");
+}
+
+#[test]
 fn a_terminated_shell_gives_the_terminal_back() {
     let project = Project::new();
     project.recipe("r", "run: 'true'");

@@ -21,10 +21,12 @@ use crate::log::{self, Log};
 use crate::mask::Masker;
 use crate::plan::Job;
 use crate::state::Lock;
+use crate::worker::copy_back::{Changes, CopyBack};
 use crate::worker::globs::Globs;
 use crate::worker::handover::Handover;
 use crate::worker::inside::Inside;
 use crate::worker::junit::EarlierFiles;
+use crate::worker::localhost::HOST_NAME;
 use crate::worker::logins::JobLogins;
 use crate::worker::verdict::{Ending, Findings};
 use crate::worker::{RunContext, Stop, artifacts, remask};
@@ -63,9 +65,10 @@ pub async fn attempt(
     };
 
     let started = Instant::now();
+    let mut changes = None;
     let with_services = async {
         attempt.services.start(&attempt).await?;
-        attempt.run_job(number, Handover::new(&context.folder, needs)).await
+        attempt.run_job(number, Handover::new(&context.folder, needs), &mut changes).await
     };
     let result = tokio::select! {
         biased;
@@ -99,6 +102,10 @@ pub async fn attempt(
         let services = job.services.iter().map(|service| service.name.as_str());
         let services: Vec<_> = services.chain(job.docker.iter().map(|_| nested::NAME)).collect();
         cancel.run_until_cancelled(context.show_quiet_logs(&job.id, &services)).await;
+    }
+    // Only now, as a token that the job rotated is a secret too.
+    if let Some((copy_back, changes)) = CopyBack::of(context, job).zip(changes) {
+        copy_back.conclude(context, &changes, &attempt.current_masker(), &mut result);
     }
     result.stale_image = prepared.resources.iter().any(|container| container.stale);
     result
@@ -154,9 +161,14 @@ impl<'a> AttemptContext<'a> {
         &self.prepared.job
     }
 
+    /// With the secrets that have become known since the attempt began.
+    pub fn current_masker(&self) -> Masker {
+        self.worker.context.secrets.masker_with(self.services.random.values())
+    }
+
     /// `position` is the container's among [`Job::containers`], and `name` how the others reach it.
     pub fn launch(&self, position: usize, name: &str) -> Launch<'_> {
-        let job = self.job();
+        let (job, host) = (self.job(), self.services.host_ports.as_ref());
         Launch {
             purpose: if position == 0 { job.id.clone() } else { format!("{} {name}", job.id) },
             planned: if position == 0 { &job.main } else { &job.services[position - 1].container },
@@ -169,14 +181,15 @@ impl<'a> AttemptContext<'a> {
                 None => Attachment::EngineDefault,
             },
             direct_hosts: (!job.offline).then(|| {
-                ["job"].into_iter().chain(job.services.iter().map(|service| service.name.as_str())).collect()
+                let services = job.services.iter().map(|service| service.name.as_str());
+                ["job"].into_iter().chain(services).chain(host.map(|_| HOST_NAME)).collect()
             }),
             headers: None,
             idle: false,
             is_first_process: false,
             lend_shell: false,
             has_engine: position == 0 && job.docker.is_some(),
-            extra_hosts: Vec::new(),
+            extra_hosts: host.into_iter().flat_map(|host| host.hosts_entry.clone()).collect(),
             extra_file: None,
         }
     }
@@ -187,7 +200,13 @@ impl<'a> AttemptContext<'a> {
         open(&self.worker.context, &self.job().id, service, &self.masker)
     }
 
-    async fn run_job(&self, number: u32, handover: Handover) -> Result<JobResult> {
+    /// `changes` gets what `--copy-back` is to write.
+    async fn run_job(
+        &self,
+        number: u32,
+        handover: Handover,
+        changes: &mut Option<Changes>,
+    ) -> Result<JobResult> {
         let (job, main) = (self.job(), &self.prepared.resources[0]);
         let findings = Arc::new(Mutex::new(Findings::new(job.output.clone())));
         let mut log = self.open_log(None)?;
@@ -204,7 +223,11 @@ impl<'a> AttemptContext<'a> {
         let launch =
             Launch { idle, extra_file: terminal.map(|_| shell::job_script(main)), ..self.launch(0, "job") };
         let handover_note = handover.note();
+        let (copy_back, mut before) = (CopyBack::of(&self.worker.context, job), None);
         let last_step = async |container: &Container| {
+            if let Some(copy_back) = copy_back {
+                before = Some(copy_back.list(container).await?);
+            }
             if !handover.is_empty() {
                 let owner = main.account.owner;
                 container.upload(move |out| handover.write_tar(out, owner)).await?;
@@ -267,6 +290,10 @@ impl<'a> AttemptContext<'a> {
         if !job.artifacts.is_empty() {
             let folder = &self.worker.context.folder;
             artifacts::collect(&container, &main.workdir, job, folder, &self.masker, &mut result).await?;
+        }
+        let is_retried = result.verdict.is_failure() && number <= job.retries;
+        if let Some((copy_back, before)) = copy_back.zip(before).filter(|_| !is_retried) {
+            *changes = Some(copy_back.fetch(&self.worker.context, &container, before).await?);
         }
         if result.verdict.is_failure() {
             result.tail = tail;

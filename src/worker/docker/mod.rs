@@ -3,7 +3,9 @@
 mod attempt;
 mod launch;
 mod nested;
+mod ports;
 mod prepare;
+mod relay;
 mod services;
 mod shell;
 mod sweep;
@@ -24,6 +26,7 @@ use crate::plan::Job;
 use crate::report::text;
 use crate::stage::Stager;
 pub(super) use prepare::PreparedContainer;
+pub use shell::ShellRequest;
 pub use sweep::sweep;
 
 /// What a job with no `memory` is assumed to need when the default `-j` is chosen.

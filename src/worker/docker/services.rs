@@ -13,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::DockerWorker;
 use super::attempt::AttemptContext;
 use super::launch::{Launch, Started};
+use super::ports::HostPorts;
 use crate::clock;
 use crate::digest::random_hex;
 use crate::engine::Network;
@@ -26,8 +27,9 @@ use crate::worker::verdict::describe_exit;
 
 /// What a job's container joins. It borrows nothing, so it can be started ahead and handed to an attempt.
 pub struct ServiceGroup {
-    /// `None` for a job without services.
+    /// `None` for a job with no services and no `--host-port`.
     pub network: Option<Arc<Network>>,
+    pub host_ports: Option<HostPorts>,
     pub random: BTreeMap<String, String>,
     ready: Mutex<BTreeMap<String, ReadyService>>,
     first_failure: watch::Sender<Option<JobError>>,
@@ -44,12 +46,17 @@ pub type Watcher = AbortOnDropHandle<()>;
 
 impl ServiceGroup {
     pub async fn new(worker: &DockerWorker, job: &Job) -> Result<Self> {
-        let network = match job.services.is_empty() {
+        let reaches_host = HostPorts::are_for(worker, job);
+        let network = match job.services.is_empty() && !reaches_host {
             true => None,
             false => Some(private_network(worker, job).await?),
         };
+        let host_ports = match network.clone().filter(|_| reaches_host) {
+            Some(network) => Some(HostPorts::open(worker, job, network).await?),
+            None => None,
+        };
         let random = job.random.iter().map(|name| (name.clone(), random_hex(24))).collect();
-        Ok(Self { network, random, ready: Default::default(), first_failure: Default::default() })
+        Ok(Self { network, host_ports, random, ready: Default::default(), first_failure: Default::default() })
     }
 
     /// Starts each service that is not ready yet, and waits until it is.

@@ -1,22 +1,36 @@
-//! A person's shell, or their one command, inside a job's container.
+//! A person's shell, or their one command, inside a job's container or one of its services.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use futures::future::{OptionFuture, try_join_all};
 
 use super::attempt::AttemptContext;
-use super::launch::Launch;
-use super::{DockerWorker, PreparedContainer, nested};
+use super::launch::{Launch, Started};
+use super::services::Watcher;
+use super::{DockerWorker, PreparedContainer, nested, ports};
 use crate::error::JobError;
 use crate::event::JobResult;
 use crate::pack::PackFile;
 use crate::plan::Job;
+use crate::worker::copy_back::{CopyBack, is_signal};
+use crate::worker::forward::{Forward, JOB};
 use crate::worker::inside::Inside;
 use crate::worker::{SharedTerminal, Stop, Worker};
 
 const GREETING: &str = "The job's script is /ocdock/job. Leave with `exit` or Ctrl-D.";
+const LEAVING: &str = "Leave with `exit` or Ctrl-D.";
 const BEST_SHELL: &str =
     "printf '%s\\n' \"$@\"; command -v bash >/dev/null && ocdock_exec bash -i; ocdock_exec sh -i";
+
+pub struct ShellRequest {
+    /// Empty for a prompt.
+    pub command: Vec<String>,
+    /// A service, or [`JOB`].
+    pub container: String,
+    pub forwards: Vec<Forward>,
+}
 
 pub(super) async fn after_failure(
     terminal: &SharedTerminal,
@@ -32,8 +46,9 @@ pub(super) async fn after_failure(
 }
 
 impl DockerWorker {
-    /// Sets the job up as for a run, then runs `command` in it, or a shell if that is empty. Returns its status.
-    pub async fn shell(&self, job: Job, command: Vec<String>, terminal: &SharedTerminal) -> Result<i64> {
+    /// Sets the job up as for a run, then opens the shell. Returns its status.
+    pub async fn shell(&self, job: Job, request: ShellRequest, terminal: &SharedTerminal) -> Result<i64> {
+        let ShellRequest { command, container: name, forwards } = request;
         let not_opened = |stop: Stop| {
             let JobResult { reason, tail, .. } = stop.into();
             JobError { reason: reason.unwrap_or_default(), tail, log: None }
@@ -45,26 +60,61 @@ impl DockerWorker {
         for note in attempt.services.notes() {
             self.context.events.notice(attempt.masker.mask_str(&note));
         }
-        let launch = Launch {
-            idle: true,
-            extra_file: Some(job_script(&prepared.resources[0])),
-            ..attempt.launch(0, "job")
+        let needs_job = name == JOB || forwards.iter().any(|forward| forward.spec.container == JOB);
+        let job =
+            OptionFuture::from(needs_job.then(|| start_idle(&attempt))).await.transpose().map_err(masked)?;
+        let container_named = |name: &str| match &job {
+            Some((started, _engine)) if name == JOB => Ok(started.inside.clone()),
+            _ => attempt.services.get(name).with_context(|| format!("the service {name} is not running")),
         };
-        let started = launch.start(self).await?;
-        let _engine = tokio::select! {
-            biased;
-            failure = attempt.services.failure(), if attempt.job().docker.is_some() => Err(failure),
-            engine = nested::start(&attempt, &started.inside) => engine.map_err(JobError::of),
+        let mut by_container = BTreeMap::<_, Vec<_>>::new();
+        for forward in forwards {
+            by_container.entry(forward.spec.container.clone()).or_default().push(forward);
         }
-        .map_err(masked)?;
-        let (script, args) = match command.is_empty() {
-            true => (BEST_SHELL, vec![GREETING.to_owned()]),
-            false => ("ocdock_exec \"$@\"", command),
+        let _forwarding = try_join_all(by_container.into_iter().map(async |(name, forwards)| {
+            ports::forward(self, attempt.job(), container_named(&name)?.container, forwards).await
+        }))
+        .await?;
+
+        let inside = container_named(&name)?;
+        let copy_back = CopyBack::of(&self.context, attempt.job());
+        let before = OptionFuture::from(copy_back.map(|it| it.list(&inside.container))).await.transpose()?;
+        let greeting =
+            if name == JOB { GREETING.to_owned() } else { format!("This is the service {name}. {LEAVING}") };
+        let status = match command.is_empty() {
+            true => terminal.run(&inside, BEST_SHELL, &[greeting], &attempt.masker).await,
+            false => terminal.run(&inside, "ocdock_exec \"$@\"", &command, &attempt.masker).await,
         };
-        let status = terminal.run(&started.inside, script, &args, &attempt.masker).await;
+        let changes = async {
+            let Some((copy_back, before)) = copy_back.zip(before) else { return Ok(None) };
+            // What was left running in the background could write meanwhile.
+            if name == JOB {
+                inside.container.kill().await?;
+            }
+            anyhow::Ok(Some((copy_back, copy_back.fetch(&self.context, &inside.container, before).await?)))
+        };
+        let changes = changes.await;
         attempt.tokens.write_back(self).await;
+        if let Some((copy_back, changes)) = changes? {
+            // A prompt ends with the status of its last command, which may well have been interrupted.
+            let ended_well = status.as_ref().is_ok_and(|&code| command.is_empty() || !is_signal(code));
+            copy_back.apply(&self.context, &changes, &attempt.current_masker(), ended_well)?;
+        }
         status
     }
+}
+
+/// The job's container with nothing running in it, and its engine if it has one.
+async fn start_idle(attempt: &AttemptContext<'_>) -> Result<(Started, Option<Watcher>), JobError> {
+    let extra_file = Some(job_script(&attempt.prepared.resources[0]));
+    let launch = Launch { idle: true, extra_file, ..attempt.launch(0, JOB) };
+    let started = launch.start(attempt.worker).await.map_err(JobError::of)?;
+    let engine = tokio::select! {
+        biased;
+        failure = attempt.services.failure(), if attempt.job().docker.is_some() => Err(failure),
+        engine = nested::start(attempt, &started.inside) => engine.map_err(JobError::of),
+    };
+    Ok((started, engine?))
 }
 
 /// The job as a file that can be read and run.
