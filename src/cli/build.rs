@@ -1,7 +1,8 @@
-//! `ocdock build`: makes the images ready, and runs no job.
+//! `ocdock build`: makes the images and setups ready, and runs no job.
 
 use anyhow::Result;
-use futures::{StreamExt, stream};
+use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 use super::console;
@@ -19,7 +20,11 @@ pub async fn build((project, options): (Project, RunOptions)) -> Result<u8> {
     let at_once = session.options.jobs.map_or(worker.capacity().jobs, |jobs| jobs.get());
     let builds = stream::iter(session.plan.images.keys()).map(|name| worker.images().get(name));
     let mut ready = Vec::new();
-    let all_built = async { Ok(builds.buffer_unordered(at_once).collect::<Vec<_>>().await) };
+    let all_built = async {
+        let mut results: Vec<_> = builds.buffer_unordered(at_once).map_ok(drop).collect().await;
+        results.extend(join_all(session.plan.jobs.iter().map(|job| worker.make_setups(job))).await);
+        Ok(results)
+    };
     let built = showing_events(&mut events, signals.interrupt(all_built), |event| {
         narrate(&event);
         if let Event::ImageReady(image) = event {

@@ -163,9 +163,10 @@ impl Engine {
 }
 
 impl Container {
-    /// Makes the image `repository:tag` of its files. `labels` should start from `Engine::cache_labels`,
-    /// which blanks the run that the image would otherwise inherit.
-    pub async fn commit(&self, repository: &str, tag: &str, labels: Labels) -> Result<String> {
+    /// Makes the image `name` of its files, with the settings of `base`. `labels` should start from
+    /// `Engine::cache_labels`, which blanks the run that the image would otherwise inherit.
+    pub async fn commit(&self, name: &str, base: &ImageDetails, labels: Labels) -> Result<()> {
+        let (repository, tag) = name.split_once(':').unwrap_or((name, "latest"));
         let options = CommitContainerOptions {
             container: Some(self.id.clone()),
             repo: Some(repository.to_owned()),
@@ -173,7 +174,10 @@ impl Container {
             pause: false,
             ..Default::default()
         };
-        let config = ContainerConfig { labels: Some(labels), ..Default::default() };
-        Ok(self.engine.patient_docker().commit_container(options, config).await.doing("save a layer")?.id)
+        let mut config: ContainerConfig = serde_json::from_value(base.config.settings["config"].clone())?;
+        config.labels.get_or_insert_default().extend(labels);
+        // The engine fills what is missing with the container's own.
+        config.entrypoint.get_or_insert_default();
+        self.engine.patient_docker().commit_container(options, config).await.doing("save a layer").map(drop)
     }
 }

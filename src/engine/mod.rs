@@ -51,7 +51,7 @@ pub const RUN_LABEL: &str = "ocdock.run";
 pub const OWNER_LABEL: &str = "ocdock.owner";
 /// On containers and networks: a digest of the host's name, which tells apart clones that have one owner.
 const HOST_LABEL: &str = "ocdock.host";
-/// On images and volumes: `image`, `stage`, `cache` or `tools`.
+/// On images and volumes: `image`, `setup`, `stage`, `cache` or `tools`.
 pub const KIND_LABEL: &str = "ocdock.kind";
 
 pub type Labels = HashMap<String, String>;

@@ -11,6 +11,7 @@ use super::retry::Backoff;
 use super::trust::{TrustDomain, is_trusted};
 use super::{
     BUILT_AT_LABEL, FAMILY_LABEL, Images, NAME_LABEL, ORIGIN_LABEL, Policy, REPOSITORY, ReadyImage, tag::tag,
+    turn_lock,
 };
 use crate::digest::{Digest, random_hex};
 use crate::engine::{BuildSpec, ImageDetails, ImageListing, Labels};
@@ -20,6 +21,7 @@ use crate::log::{self, Log};
 use crate::pack;
 use crate::plan::{Build, BuildSource};
 use crate::stage::{BuildContext, Snapshot};
+use crate::state::Lock;
 
 impl Images {
     pub(super) async fn find_or_build(
@@ -34,7 +36,7 @@ impl Images {
             let owner = [self.owner(), domain.namespace().unwrap_or_default()].concat();
             tag(name, build, &context.digest(), parent_id, self.platform(), &owner)
         };
-        let domains = self.trust_domains(build, parent);
+        let domains = self.trust_domains(matches!(build.context, BuildSource::Checkout(_)), parent);
         let own_domain = domains.last().context("no trust domain")?;
         let stale_parent = parent.is_some_and(|parent| parent.stale);
         let ready = |reference, details: ImageDetails, built, stale| {
@@ -62,14 +64,7 @@ impl Images {
         }
 
         let tag = tag_in(own_domain);
-        let turn = format!("build {tag}");
-        let _turn = match self.state.try_lock(&turn)? {
-            Some(lock) => lock,
-            None => {
-                self.events.send(Event::ImageStarted { name: name.to_owned(), action: ImageAction::Wait });
-                self.state.lock(&turn).await?
-            }
-        };
+        let _turn = self.take_turn(name, &tag).await?;
         if let Some(details) = self.find(&tag, own_domain).await? {
             return Ok(ready(tag, details, false, stale_parent));
         }
@@ -78,7 +73,25 @@ impl Images {
         Ok(ready(tag, details, true, stale_parent))
     }
 
-    async fn find(&self, tag: &str, domain: &TrustDomain) -> Result<Option<ImageDetails>> {
+    /// Waits while another process makes `tag`.
+    pub(super) async fn take_turn(&self, name: &str, tag: &str) -> Result<Lock> {
+        if let Some(lock) = self.state.try_lock(&turn_lock(tag))? {
+            return Ok(lock);
+        }
+        self.events.send(Event::ImageStarted { name: name.to_owned(), action: ImageAction::Wait });
+        self.state.lock(&turn_lock(tag)).await
+    }
+
+    /// Its lines also go to the reporter.
+    pub(super) fn open_log(&self, name: &str) -> Result<Log> {
+        let (events, name, masker) = (self.events.clone(), name.to_owned(), self.sources.secrets.masker());
+        let path = self.sources.folder.join(log::image_log(&name));
+        Ok(Log::create(&path, log::DEFAULT_LIMIT, masker.clone())?.on_line(move |line| {
+            events.send(Event::ImageProgress { name: name.clone(), line: log::shown(&masker, line) })
+        }))
+    }
+
+    pub(super) async fn find(&self, tag: &str, domain: &TrustDomain) -> Result<Option<ImageDetails>> {
         if self.sources.policy == Policy::AlwaysBuild {
             return Ok(None);
         }
@@ -140,14 +153,7 @@ impl Images {
             logins: self.engine.endpoint().registry_logins(move |warning| events.notice(warning)),
             scratch: self.sources.live.folder().to_owned(),
         };
-        let (events, image) = (self.events.clone(), name.to_owned());
-        let log_name = log::image_log(name);
-        let (masker, of_progress) = (self.sources.secrets.masker(), self.sources.secrets.masker());
-        let mut log = Log::create(&self.sources.folder.join(&log_name), log::DEFAULT_LIMIT, masker.clone())?
-            .on_line(move |line| {
-                events
-                    .send(Event::ImageProgress { name: image.clone(), line: log::shown(&of_progress, line) })
-            });
+        let mut log = self.open_log(name)?;
         let mut logged = Ok(());
         let mut output =
             |bytes: &[u8]| logged = std::mem::replace(&mut logged, Ok(())).and_then(|()| log.write(bytes));
@@ -173,9 +179,9 @@ impl Images {
             let tail = log.finish().map(|()| log.tail())?;
             log.write(format!("{reason}\n").as_bytes())?;
             return Err(JobError {
-                reason: log::shown(&masker, reason.as_bytes()),
+                reason: log::shown(&self.sources.secrets.masker(), reason.as_bytes()),
                 tail,
-                log: Some(log_name),
+                log: Some(log::image_log(name)),
             }
             .into());
         }

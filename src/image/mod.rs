@@ -6,6 +6,8 @@ mod evict;
 mod features;
 mod helper;
 mod retry;
+mod setup;
+mod setup_store;
 mod tag;
 mod tools;
 mod trust;
@@ -33,6 +35,8 @@ use crate::state::{LiveRun, Lock, State};
 pub use account::Account;
 pub use features::missing_feature;
 use retry::{Backoff, is_rate_limit};
+pub use setup::{RunScript, SetupSpec};
+pub use setup_store::REPOSITORY as SETUP_REPOSITORY;
 pub use trust::Trust;
 
 /// How the names of built images start.
@@ -41,6 +45,7 @@ const NAME_LABEL: &str = "ocdock.name";
 /// The images of one name from one pack and kind of context, of which the newest few are kept.
 const FAMILY_LABEL: &str = "ocdock.family";
 const ORIGIN_LABEL: &str = "ocdock.built-from";
+const REVISION_LABEL: &str = "org.opencontainers.image.revision";
 /// `Created` will not do: BuildKit keeps the time of the newest layer.
 const BUILT_AT_LABEL: &str = "ocdock.built-at";
 
@@ -95,6 +100,7 @@ pub struct Images {
     ready: OncePerKey<String, Arc<ReadyImage>>,
     accounts: OncePerKey<String, Account>,
     busybox: OncePerKey<(), Arc<[u8]>>,
+    setups: OncePerKey<String, Arc<ReadyImage>>,
     slots: Semaphore,
     /// Keep other processes from evicting what this run uses.
     in_use: Mutex<Vec<Lock>>,
@@ -113,6 +119,7 @@ impl Images {
             ready: Default::default(),
             accounts: Default::default(),
             busybox: Default::default(),
+            setups: Default::default(),
             slots: Semaphore::new(slots.min(Semaphore::MAX_PERMITS)),
             in_use: Default::default(),
             families_built: Default::default(),
@@ -136,6 +143,17 @@ impl Images {
                 self.find_or_build(name, build, parent.as_deref()).await
             }
         };
+        self.announce(name, &format!("image {name}"), started, made)
+    }
+
+    /// `what` starts the reason of the jobs that need it, if it has failed.
+    fn announce(
+        &self,
+        name: &str,
+        what: &str,
+        started: Instant,
+        made: Result<ReadyImage>,
+    ) -> Result<Arc<ReadyImage>> {
         let name = name.to_owned();
         match made.map_err(JobError::of) {
             Ok(image) => {
@@ -146,17 +164,14 @@ impl Images {
                     built: image.built,
                     pulled: image.pulled,
                     seconds: started.elapsed().as_secs_f64(),
-                    built_from: label(ORIGIN_LABEL).or_else(|| label("org.opencontainers.image.revision")),
+                    built_from: label(ORIGIN_LABEL).or_else(|| label(REVISION_LABEL)),
                     stale: image.stale,
                 }));
                 Ok(Arc::new(image))
             }
             Err(JobError { reason, tail, log }) => {
-                let for_jobs = JobError {
-                    reason: format!("image {name}: {reason}"),
-                    tail: tail.clone(),
-                    log: log.clone(),
-                };
+                let for_jobs =
+                    JobError { reason: format!("{what}: {reason}"), tail: tail.clone(), log: log.clone() };
                 self.events.send(Event::ImageFailed { name, reason, log, tail });
                 Err(for_jobs.into())
             }
@@ -213,11 +228,20 @@ impl Images {
         self.engine.image(reference).await?.context("the engine lost the image that it pulled")
     }
 
+    /// `OCDOCK_BUILD_NETWORK`.
+    pub fn build_network(&self) -> Option<String> {
+        self.sources.build_network.clone()
+    }
+
     async fn keep_from_eviction(&self, name: &str) -> Result<()> {
         let lock = self.state.lock_shared(&in_use_lock(name)).await?;
         self.in_use.lock().expect("no holder panics").push(lock);
         Ok(())
     }
+}
+
+fn turn_lock(tag: &str) -> String {
+    format!("build {tag}")
 }
 
 fn in_use_lock(name: &str) -> String {

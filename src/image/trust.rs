@@ -6,7 +6,6 @@
 use super::{Images, ReadyImage};
 use crate::digest::Digest;
 use crate::engine::Labels;
-use crate::plan::{Build, BuildSource};
 
 /// Which builds `--no-build` may take in place of each other. Version 0.1 gave the label its name.
 const DOMAIN_LABEL: &str = "ocdock.realm";
@@ -28,11 +27,15 @@ pub(super) struct TrustDomain {
 
 impl Images {
     /// The build's own domain, and before it the trusted one if that is another.
-    pub(super) fn trust_domains(&self, build: &Build, parent: Option<&ReadyImage>) -> Vec<TrustDomain> {
+    pub(super) fn trust_domains(
+        &self,
+        reads_checkout: bool,
+        parent: Option<&ReadyImage>,
+    ) -> Vec<TrustDomain> {
         let trust = &self.sources.trust;
-        let (name, files_are_trusted) = match build.context {
-            BuildSource::Checkout(_) => (trust.checkout_domain.clone(), trust.checkout),
-            BuildSource::Pack(_) => ("pack".to_owned(), true),
+        let (name, files_are_trusted) = match reads_checkout {
+            true => (trust.checkout_domain.clone(), trust.checkout),
+            false => ("pack".to_owned(), true),
         };
         let mut domains = vec![TrustDomain { is_trusted: true, name }];
         // A build runs its parent's programs.

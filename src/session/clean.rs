@@ -24,8 +24,11 @@ pub async fn clean(caller: &Caller, options: &RunOptions, all: bool) -> Result<(
     // Newest first, so that a stage goes before the image under it.
     for image in engine.images(&ours).await? {
         // An image that someone built on one of ours has its labels, but a name of its own.
-        let is_ours =
-            |tag: &&String| [image::REPOSITORY, stage::REPOSITORY].iter().any(|it| tag.starts_with(it));
+        let is_ours = |tag: &&String| {
+            [image::REPOSITORY, image::SETUP_REPOSITORY, stage::REPOSITORY]
+                .iter()
+                .any(|it| tag.starts_with(it))
+        };
         let tags: Vec<_> = image.tags.iter().filter(is_ours).collect();
         for reference in if image.tags.is_empty() { vec![&image.id] } else { tags } {
             images += u64::from(engine.remove_image(reference).await?);

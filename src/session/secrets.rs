@@ -50,5 +50,17 @@ pub fn keep_out_of_images(secrets: &Secrets, variables: &Variables, plan: &Plan)
             );
         }
     }
+    for job in &plan.jobs {
+        let setups = job.containers().flat_map(|container| &container.setup);
+        if setups
+            .flat_map(|setup| setup.env.values().chain([&setup.script.text]))
+            .any(|it| secrets.are_in(it))
+        {
+            bail!(
+                UsageError::new(format!("{}: the script or `env` of `setup` holds a login's secret", job.id))
+                    .hint("give the login to the job with `auth` instead; what a setup writes is kept in an image")
+            );
+        }
+    }
     Ok(())
 }

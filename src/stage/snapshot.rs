@@ -101,9 +101,17 @@ impl Snapshot {
     /// The files that the globs `inputs` name, and the folders above them. With no glob there are none.
     /// It reads nothing from the disk.
     pub fn subset(&self, inputs: &[String]) -> Result<Self> {
-        let inputs = Inputs::new(inputs)?;
-        let mut chosen: Vec<_> =
-            self.entries.iter().map(|it| !it.is_folder() && inputs.cover(&it.path)).collect();
+        self.subset_of_any(&[inputs.to_vec()])
+    }
+
+    /// The same for several lists, of which none can leave out what another names.
+    pub fn subset_of_any(&self, lists: &[Vec<String>]) -> Result<Self> {
+        let lists = lists.iter().map(|globs| Inputs::new(globs)).collect::<Result<Vec<_>>>()?;
+        let mut chosen: Vec<_> = self
+            .entries
+            .iter()
+            .map(|it| !it.is_folder() && lists.iter().any(|list| list.cover(&it.path)))
+            .collect();
         entry::choose_folders_above(&self.entries, &mut chosen);
         let entries = self.entries.iter().zip(chosen).filter(|(_, chosen)| *chosen).map(|(it, _)| it.clone());
         Ok(Self::of_entries(self.disk.clone(), entries.collect(), self.notes.clone()))

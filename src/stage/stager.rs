@@ -17,7 +17,7 @@ use super::inputs::Inputs;
 use super::layer::{FEW_PATHS, Layer, SetupBelow};
 use super::manifest::Manifest;
 use super::snapshot::Snapshot;
-use super::store::{Family, StageListing, StageStore};
+use super::store::{Family, REPOSITORY, StageListing, StageStore};
 use super::upload::Upload;
 use super::{history, links, repository};
 use crate::engine::{Engine, ImageDetails, Owner};
@@ -32,13 +32,18 @@ pub struct StageSpec<'a> {
     pub base: &'a ImageDetails,
     pub owner: Owner,
     pub git: Option<Git>,
-    /// The globs of the only files that it gets. `None` for all files.
+    /// The globs of the only files that it gets, beside its setup's. `None` for all files.
     pub inputs: Option<&'a [String]>,
     /// If `base` is the result of a `setup`, that setup's inputs. What `base` has under `/checkout` then stays.
     pub setup_inputs: Option<&'a [String]>,
+    /// That setup saw another version of its inputs.
+    pub setup_is_stale: bool,
     /// The container's `cache` volumes.
     pub caches: &'a [Arc<CacheClaim>],
 }
+
+/// A file is chosen if any of the lists names it.
+type GlobLists = Vec<Vec<String>>;
 
 pub struct Stager {
     store: StageStore,
@@ -46,7 +51,7 @@ pub struct Stager {
     events: Sender,
     caches: Caches,
     /// By the inputs, and whether the history is among them.
-    selections: OncePerKey<(Option<Vec<String>>, bool), Arc<Snapshot>>,
+    selections: OncePerKey<(Option<GlobLists>, bool), Arc<Snapshot>>,
     /// By the selection's digest and the cache volumes.
     files: OncePerKey<(String, Vec<String>), Arc<StageFiles>>,
     stages: OncePerKey<String, Stage>,
@@ -86,6 +91,11 @@ impl Stager {
         self.caches.claim(volume).await
     }
 
+    /// The files that a `setup` with these globs sees.
+    pub async fn setup_inputs(&self, globs: &[String]) -> Result<Arc<Snapshot>> {
+        self.selection(Some(vec![globs.to_vec()]), false).await
+    }
+
     /// The id of the base with the checkout in it, which is safe from eviction while this stager lives.
     pub async fn stage(&self, spec: StageSpec<'_>) -> Result<String> {
         let family = Family::new(&self.store.engine.identity().owner, &spec);
@@ -117,21 +127,25 @@ impl Stager {
     }
 
     async fn files_for(&self, spec: &StageSpec<'_>) -> Result<Arc<StageFiles>> {
-        let (inputs, with_history) = (spec.inputs.map(<[_]>::to_vec), spec.git == Some(Git::History));
-        let selection =
-            self.selections.get((inputs.clone(), with_history), self.select(inputs, with_history)).await?;
+        let inputs =
+            spec.inputs.map(|own| [own].into_iter().chain(spec.setup_inputs).map(<[_]>::to_vec).collect());
+        let selection = self.selection(inputs, spec.git == Some(Git::History)).await?;
         let key = (selection.digest.clone(), spec.caches.iter().map(|cache| cache.volume.clone()).collect());
         self.files
             .get(key, async { Ok(Arc::new(StageFiles::new(selection, &self.snapshot, spec.caches))) })
             .await
     }
 
-    async fn select(&self, inputs: Option<Vec<String>>, with_history: bool) -> Result<Arc<Snapshot>> {
+    async fn selection(&self, inputs: Option<GlobLists>, with_history: bool) -> Result<Arc<Snapshot>> {
+        self.selections.get((inputs.clone(), with_history), self.select(inputs, with_history)).await
+    }
+
+    async fn select(&self, inputs: Option<GlobLists>, with_history: bool) -> Result<Arc<Snapshot>> {
         let (checkout, state) = (Arc::clone(&self.snapshot), self.store.state.clone());
         let select = move || {
             let mut selection = Arc::clone(&checkout);
             if let Some(inputs) = inputs {
-                selection = Arc::new(checkout.subset(&inputs)?);
+                selection = Arc::new(checkout.subset_of_any(&inputs)?);
             }
             if with_history {
                 let history = history::files(&checkout, &state.folder("cache/history")?)?;
@@ -212,7 +226,8 @@ impl Stager {
     ) -> Result<Stage> {
         let (layer, parent) = self.choose_layer(family, files).await?;
         let below = parent.as_ref().map_or(spec.base, |parent| &parent.image);
-        let setup = (spec.setup_inputs.map(Inputs::new).transpose()?)
+        let seen_by_setup = spec.setup_inputs.map(|globs| if spec.setup_is_stale { &[] } else { globs });
+        let setup = (seen_by_setup.map(Inputs::new).transpose()?)
             .map(|inputs| SetupBelow { inputs, ended: spec.base.config.created });
         let drift_time = self.drift_time(spec).await?;
         let (written, owner, may_carry_deltas) = (Arc::clone(files), family.owner, !layer.is_light());
@@ -344,7 +359,8 @@ impl Stager {
         let parent = parent.map(|parent| parent.key.as_str());
         let labels = self.store.labels(family, key, parent);
         let bytes_sent = upload.size();
-        let image = Arc::new(upload.load(key, labels, self.events.clone()).await?);
+        let image =
+            Arc::new(upload.load(&format!("{REPOSITORY}:{key}"), labels, Some(self.events.clone())).await?);
         self.store.add_to_index(key, &family.id, parent)?;
         // A delta that has arrived leaves nothing that the index does not show.
         if parent.is_some() {

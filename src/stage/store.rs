@@ -34,12 +34,12 @@ pub struct Family {
 
 impl Family {
     pub fn new(state_owner: &str, spec: &StageSpec) -> Self {
-        let StageSpec { base, owner, git, inputs, setup_inputs, caches: _ } = *spec;
+        let StageSpec { base, owner, git, inputs, setup_inputs, setup_is_stale, caches: _ } = *spec;
         let mut id = Digest::new("stage family 2");
         // The variants of a multi-platform image share its id.
         id.add(state_owner).add(&base.variant_id).add(base.config.diff_ids.concat());
         id.add(owner.uid.to_le_bytes()).add(owner.gid.to_le_bytes());
-        id.add(json!([inputs, setup_inputs, git == Some(Git::History)]).to_string());
+        id.add(json!([inputs, setup_inputs, setup_is_stale, git == Some(Git::History)]).to_string());
         Self {
             id: id.finish(),
             image: base.id.clone(),
@@ -118,7 +118,7 @@ impl StageStore {
                 parent: image.labels.get(PARENT_LABEL).filter(|parent| !parent.is_empty()).cloned(),
                 last_used: fs::metadata(folder.join(key)).and_then(|it| it.modified()).unwrap_or(created),
                 is_orphan: match images.iter().find(|image| image.id == *below) {
-                    Some(below) => is_untagged(below, "image"),
+                    Some(below) => is_untagged(below, "image") || is_untagged(below, "setup"),
                     None => image.labels.get(OWN_IMAGE_LABEL).is_some_and(|own| own == "yes"),
                 },
             })
@@ -217,7 +217,15 @@ mod tests {
             image
         };
         let (base, owner, globs) = (&image("image", "amd64"), Owner { uid: 1, gid: 2 }, ["src".to_owned()]);
-        let spec = StageSpec { base, owner, git: None, inputs: None, setup_inputs: None, caches: &[] };
+        let spec = StageSpec {
+            base,
+            owner,
+            git: None,
+            inputs: None,
+            setup_inputs: None,
+            setup_is_stale: false,
+            caches: &[],
+        };
         let key_of = |spec| Family::new("state", &spec).key("tree", false);
         let (other, variant) = (image("other", "amd64"), image("image", "arm64"));
         let keys = [
@@ -229,6 +237,7 @@ mod tests {
             key_of(StageSpec { git: Some(Git::History), ..spec }),
             key_of(StageSpec { inputs: Some(&globs), ..spec }),
             key_of(StageSpec { setup_inputs: Some(&globs), ..spec }),
+            key_of(StageSpec { setup_is_stale: true, ..spec }),
             Family::new("other", &spec).key("tree", false),
             Family::new("state", &spec).key("other", false),
             Family::new("state", &spec).key("tree", true),

@@ -10,7 +10,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::oci::{self, Descriptor, LayerBlob};
-use super::store::{REPOSITORY, StageStore};
+use super::store::StageStore;
 use crate::digest::Digest;
 use crate::engine::{ImageDetails, Labels};
 use crate::event::{Event, Sender};
@@ -49,12 +49,12 @@ impl<'a> Upload<'a> {
         self.layer.descriptor.size
     }
 
-    /// Makes the stage `key`.
-    pub async fn load(self, key: &str, labels: Labels, events: Sender) -> Result<ImageDetails> {
+    /// Makes the image `name`, and tells `events` how far it is.
+    pub async fn load(self, name: &str, labels: Labels, events: Option<Sender>) -> Result<ImageDetails> {
         let (bytes_total, mut bytes_sent) = (self.size(), 0);
         let report = move |count: u64| {
             bytes_sent += count;
-            if bytes_sent % PROGRESS_EVERY < count {
+            if let Some(events) = events.as_ref().filter(|_| bytes_sent % PROGRESS_EVERY < count) {
                 events.send(Event::StageProgress { bytes_sent: bytes_sent.min(bytes_total), bytes_total });
             }
             Ok(())
@@ -64,11 +64,11 @@ impl<'a> Upload<'a> {
         config["created"] = json!(jiff::Timestamp::now().to_string());
         config["config"]["Labels"] = json!(Labels::from_iter(below.labels.clone().into_iter().chain(labels)));
         let image = oci::Image::new(config, &below.config.diff_ids, layers_below, layer);
-        let (layers, name) = (image.layers().to_vec(), format!("{REPOSITORY}:{key}"));
+        let (layers, tag) = (image.layers().to_vec(), name.to_owned());
         let write =
-            move |out: &mut dyn Write| image.write_archive(&name, &mut Watched { out, after_write: report });
+            move |out: &mut dyn Write| image.write_archive(&tag, &mut Watched { out, after_write: report });
         store.engine.load_image(write).await?;
-        let loaded = store.image(key).await?.context("the engine lost the stage that it loaded")?;
+        let loaded = store.engine.image(name).await?.context("the engine lost the stage that it loaded")?;
         if store.engine.facts().containerd_store {
             remember(store, &loaded, &layers)?;
         }

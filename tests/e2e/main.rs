@@ -26,6 +26,7 @@ mod reproduce;
 mod scheduling;
 mod secrets;
 mod services;
+mod setup;
 mod shards;
 mod shell;
 mod soak;

@@ -7,6 +7,7 @@ mod ports;
 mod prepare;
 mod relay;
 mod services;
+mod setup;
 mod shell;
 mod sweep;
 mod write_back;
@@ -42,6 +43,7 @@ pub struct DockerWorker {
     snapshot: LazySnapshot,
     stager: OnceCell<Stager>,
     cache_volumes: OncePerKey<String, ()>,
+    checked_cache_paths: OncePerKey<String, ()>,
     /// A killed run was swept at the start, when the engine may not have finished its last requests.
     sweep_again_at_end: bool,
 }
@@ -62,6 +64,7 @@ impl DockerWorker {
             snapshot,
             stager: OnceCell::new(),
             cache_volumes: OncePerKey::default(),
+            checked_cache_paths: OncePerKey::default(),
         };
         if let removed @ 1.. = worker.sweep().await {
             let objects = text::count(removed as u64, "object");
@@ -155,6 +158,10 @@ impl Worker for DockerWorker {
         }
         if self.sweep_again_at_end {
             self.sweep().await;
+        }
+        // Before the stages, so that those on an old setup go with it.
+        if let Err(error) = self.images.evict_setups().await {
+            events.notice(format!("older setups stay for now: {error:#}"));
         }
         if let Some(stager) = self.stager.get() {
             stager.evict().await;

@@ -18,11 +18,11 @@ use crate::worker::{PreparedJob, Stop};
 const CHECKOUT: &str = "/checkout";
 
 pub struct PreparedContainer {
-    /// `--no-build` took its image, or that of a tool, although it is out of date.
+    /// `--no-build` took its image, its setup or the image of a tool, although it is out of date.
     pub stale: bool,
     /// The image that the recipe names.
     pub base: Arc<ReadyImage>,
-    /// The id of the base image, or of the stage on top of it.
+    /// The id of the base image, or of the setup or stage on top of it.
     pub image: String,
     pub account: Account,
     pub workdir: String,
@@ -49,8 +49,31 @@ async fn prepare_container(
 ) -> Result<PreparedContainer> {
     let images = &worker.images;
     let tools = try_join_all(container.tools.iter().map(|(folder, image)| images.tools(image, folder)));
-    let (mut prepared, _) = futures::try_join!(prepare_files(worker, job, container).boxed(), tools)?;
-    let base = &prepared.base;
+    let with_files = async {
+        let bare = on_its_image(worker, container, args).await?;
+        add_files(worker, job, container, bare).await
+    };
+    let (mut prepared, _) = futures::try_join!(with_files.boxed(), tools)?;
+    let lenders = try_join_all(container.tools.values().map(|name| images.get(name))).await?;
+    prepared.stale |= lenders.iter().any(|image| image.stale);
+    Ok(prepared)
+}
+
+/// With nothing but the files of the image that it names.
+pub(super) async fn on_its_image(
+    worker: &DockerWorker,
+    container: &Container,
+    args: &[String],
+) -> Result<PreparedContainer> {
+    let base = worker.images.get(&container.image).await?;
+    let mut account = worker.images.account(&base.details, container.user.as_deref()).await?;
+    if let Some(home) =
+        container.env.get("HOME").filter(|home| home.starts_with('/') && **home != account.home)
+    {
+        (account.home, account.needs_home) = (home.clone(), account.owner.uid != 0);
+    }
+    let start = if container.checkout { CHECKOUT } else { base.details.workdir.as_str() };
+    let workdir = absolute(container.workdir.as_deref().unwrap_or(""), start, &account.home);
     let command = match &container.action {
         Action::Script(script) => script.command(),
         Action::Args(words) => [base.details.entrypoint(), words.clone()].concat(),
@@ -62,25 +85,22 @@ async fn prepare_container(
         "the image {} has no command of its own; give `run` or `command`",
         container.image
     );
-    prepared.command = [&command, args].concat();
-    let lenders = try_join_all(container.tools.values().map(|name| images.get(name))).await?;
-    prepared.stale |= lenders.iter().any(|image| image.stale);
-    Ok(prepared)
+    let (command, image) = ([&command, args].concat(), base.details.id.clone());
+    Ok(PreparedContainer { stale: base.stale, base, image, account, workdir, command, caches: Vec::new() })
 }
 
-/// All but the command and the tools.
-async fn prepare_files(worker: &DockerWorker, job: &Job, container: &Container) -> Result<PreparedContainer> {
-    let base = worker.images.get(&container.image).await?;
-    let mut account = worker.images.account(&base.details, container.user.as_deref()).await?;
-    if let Some(home) =
-        container.env.get("HOME").filter(|home| home.starts_with('/') && **home != account.home)
-    {
-        (account.home, account.needs_home) = (home.clone(), account.owner.uid != 0);
-    }
-    let start = if container.checkout { CHECKOUT } else { base.details.workdir.as_str() };
-    let workdir = absolute(container.workdir.as_deref().unwrap_or(""), start, &account.home);
-
-    let (mut caches, mut claims) = (Vec::new(), Vec::new());
+/// Adds the setup, the caches and the checkout.
+async fn add_files(
+    worker: &DockerWorker,
+    job: &Job,
+    container: &Container,
+    mut prepared: PreparedContainer,
+) -> Result<PreparedContainer> {
+    let below = match &container.setup {
+        Some(setup) => worker.setup(job, container, setup).boxed().await?,
+        None => Arc::clone(&prepared.base),
+    };
+    let (account, mut claims) = (&prepared.account, Vec::new());
     for (name, path) in &container.cache {
         let mut volume = cache_volume(&worker.context.trust_domain, name, account.owner.uid);
         // Every container of the job has to get the same one, with or without the checkout.
@@ -91,22 +111,27 @@ async fn prepare_files(worker: &DockerWorker, job: &Job, container: &Container) 
         }
         let create = worker.engine.create_volume(&volume, worker.engine.cache_labels("cache"));
         worker.cache_volumes.get(volume.clone(), create).await?;
-        let target = absolute(path, &workdir, &account.home);
-        caches.push(Mount { source: MountSource::Volume(volume), target, read_only: false });
+        let target = absolute(path, &prepared.workdir, &account.home);
+        if container.setup.is_some() {
+            worker.note_hidden_files(&below.details, &target).await?;
+        }
+        prepared.caches.push(Mount { source: MountSource::Volume(volume), target, read_only: false });
     }
     let spec = StageSpec {
-        base: &base.details,
+        base: &below.details,
         owner: account.owner,
         git: job.git,
         inputs: (!job.inputs.is_empty()).then_some(&job.inputs),
-        setup_inputs: None,
+        setup_inputs: container.setup.as_ref().map(|setup| setup.inputs.as_slice()),
+        setup_is_stale: container.setup.is_some() && below.stale,
         caches: &claims,
     };
-    let image = match container.checkout {
+    prepared.image = match container.checkout {
         true => worker.stager().await?.stage(spec).await?,
-        false => spec.base.id.clone(),
+        false => below.details.id.clone(),
     };
-    Ok(PreparedContainer { stale: base.stale, base, image, account, workdir, command: Vec::new(), caches })
+    prepared.stale |= below.stale;
+    Ok(prepared)
 }
 
 /// Users have volumes of these names, so the key must not change.
