@@ -99,9 +99,7 @@ impl<S: FileSink> Search<S> {
         for entry in tar::Archive::new(archive).entries()? {
             let mut entry = entry?;
             let rest = below_top(&entry.path()?);
-            if self.sink.is_full() {
-                break;
-            } else if !stays_inside(&rest) {
+            if !stays_inside(&rest) {
                 continue;
             }
             let (path, source) = (joined(&request.path, &rest), joined(&request.source, &rest));
@@ -141,6 +139,10 @@ impl<S: FileSink> Search<S> {
                 _ => self.left_out.special_files.push(path),
             }
             self.matched_globs.extend(matching);
+            // Before the next entry is asked for, which would read all of this one.
+            if self.sink.is_full() {
+                break;
+            }
         }
         Ok(())
     }

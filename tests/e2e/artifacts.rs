@@ -21,7 +21,8 @@ fn each_artifact_arrives_or_is_named_in_a_note() {
           ln -s /etc/passwd lib/users; mkfifo pipe.log
         ",
     );
-    project.recipe("huge", "{ artifacts: [disk], run: truncate -s 11G disk }");
+    // Sparse, and too large to be read before it is refused.
+    project.recipe("huge", "{ artifacts: [disk], run: truncate -s 1000G disk }");
     let dying = "{ db: { run: 'nc -l -p 80 -e true; exit 3' } }";
     let knocking = "while :; do echo | nc db 80; sleep 0.1; done";
     project.recipe("cut", &format!("artifacts: [README]\nservices: {dying}\nrun: {knocking}"));

@@ -54,7 +54,7 @@ fn test_results_decide_the_verdict_and_name_what_failed() {
             run: mkdir out; cp samples/$MATRIX_FILE.xml out; echo $OCDOCK_JOB ended
             ",
         )
-        .recipe("huge", "{ checkout: false, workdir: /tmp, junit: a.xml, run: truncate -s 51M a.xml }");
+        .recipe("huge", "{ checkout: false, workdir: /tmp, junit: a.xml, run: truncate -s 1000G a.xml }");
     let run = project.run("all").exits(1).says("✕ test_cart > test_saves: failed on setup");
 
     let verdicts = ["unit:pytest", "unit:passing", "unit:skipping", "unit:broken", "huge"];

@@ -85,6 +85,7 @@ pub struct TestResults {
     stale: Vec<PathBuf>,
     /// What is wrong with the first file that could not be read.
     broken: Option<String>,
+    is_past_limit: bool,
     notes: Vec<String>,
 }
 
@@ -97,6 +98,7 @@ impl FileSink for TestResults {
         if self.earlier.0.get(path) == Some(&(entry.header().mtime()?, entry.size())) {
             self.stale.push(path.to_owned());
         } else if entry.size() > LARGEST_FILE.0 {
+            self.is_past_limit = true;
             let fix = "have the tests write less of their output into it";
             self.broken.get_or_insert(format!("junit: {name} is past the limit of {LARGEST_FILE:.0}; {fix}"));
         } else {
@@ -110,6 +112,10 @@ impl FileSink for TestResults {
             }
         }
         Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        self.is_past_limit
     }
 }
 
