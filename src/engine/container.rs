@@ -233,7 +233,7 @@ impl Drop for Container {
             let (network, reaper) = (std::mem::take(&mut self.network), self.reaper.take());
             self.engine.remove_later(async move {
                 let removed = engine.remove_container(&id).await;
-                if let Some(reaper) = reaper {
+                if let Some(reaper) = reaper.filter(|_| removed.is_ok()) {
                     reaper.dismiss().await;
                 }
                 drop(network);

@@ -80,23 +80,32 @@ impl Images {
         self.busybox.get((), read).await
     }
 
-    /// Whether the engine would find `sh` in the image. A yes is remembered, so that it costs no more requests.
+    /// Whether the engine would find `sh` in the image. The answer is kept, so that it costs requests only once.
     pub async fn has_shell(&self, image: &ImageDetails) -> Result<bool> {
-        let key = Digest::new("shell 1").add(&image.variant_id).finish();
-        let remembered = self.state.folder("cache/shells")?.join(key);
-        if remembered.exists() {
-            return Ok(true);
+        let key = Digest::new("shell 2").add(&image.variant_id).finish();
+        let remembered = self.state.folder("cache/shells")?.join(&key);
+        let _turn = self.state.lock(&format!("shell {key}")).await?;
+        if let Some(answer) = fs::read_to_string(&remembered).ok().and_then(|text| text.parse().ok()) {
+            return Ok(answer);
         }
         let path = image.variables().find(|(name, _)| *name == "PATH").map_or(DEFAULT_PATH, |(_, path)| path);
         let files = self.engine.create_scratch(&image.id, Vec::new()).await?;
+        let (mut found, mut is_sure) = (false, true);
         // From the end, where /bin usually is.
         for folder in path.rsplit(':').filter(|folder| folder.starts_with('/')) {
-            if let Ok(Some(())) = files.download(&format!("{folder}/sh"), |_| Ok(())).await {
-                // If this fails, the next run looks again.
-                let _ = fs::write(remembered, "");
-                return Ok(true);
+            match files.download(&format!("{folder}/sh"), |_| Ok(())).await {
+                Ok(shell) => found = shell.is_some(),
+                // A broken entry of PATH gives an error, and so does a broken engine.
+                Err(_) => is_sure = false,
+            }
+            if found {
+                break;
             }
         }
-        Ok(false)
+        if found || is_sure {
+            // If this fails, the next job looks again.
+            let _ = fs::write(remembered, found.to_string());
+        }
+        Ok(found)
     }
 }

@@ -33,9 +33,8 @@ http() {
     fi
 }
 
-# $2 is a folder with busybox's wget. A static one may be unable to look up a name, and it ignores no_proxy.
+# $2 is a folder with busybox's wget. A static one may be unable to look up a name.
 lent_http() {
-    unset http_proxy https_proxy
     case $1 in
     *://localhost | *://localhost[:/]*)
         host=${1#*://}
@@ -47,6 +46,8 @@ lent_http() {
 
 with_wget() {
     printf '%s' "$ocdock_headers" | {
+        # Busybox's would not heed no_proxy.
+        unset http_proxy https_proxy
         program=$1
         shift
         while IFS= read -r header; do set -- --header "$header" "$@"; done

@@ -40,7 +40,8 @@ fn a_job_starts_containers_that_see_its_files_and_answer_on_its_loopback() {
               docker run -d -p 8080:80 -v "$PWD/www:/w" {IMAGE} httpd -f -h /w
               until wget -qO- http://127.0.0.1:8080/page; do sleep 0.2; done
               echo | nc db 90
-              ! netstat -ltn | grep ':237[56] '
+              docker run --rm --network host {IMAGE} sh -c 'echo | nc db 90'
+              test -z "$(netstat -ltn | grep ':237[56] ')"
             "#
         ),
     );

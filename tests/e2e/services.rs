@@ -260,6 +260,33 @@ fn no_variable_or_argument_is_in_the_engines_records_and_nothing_outlives_a_kill
 }
 
 #[test]
+fn a_debian_image_keeps_its_dotted_names_and_needs_no_http_client() {
+    let base = std::env::var("OCDOCK_BASE_IMAGE").unwrap_or_else(|_| "node:24-bookworm".into());
+    let dockerfile = format!(
+        "FROM {base}\nENV cluster.mode=solo\nENTRYPOINT []\n\
+         RUN ln -s $(command -v node) /server && rm -f /usr/bin/curl /usr/bin/wget\n"
+    );
+    let project = Project::new();
+    project.pack_file("images/debian/Dockerfile", dockerfile).recipe(
+        "r",
+        r#"
+        services:
+          api:
+            image: debian
+            env: { PATH: /usr/bin }
+            command:
+              - /server
+              - -e
+              - http.createServer((q, a) => a.end(console.log(q.headers.host, q.headers.key, process.env["cluster.mode"]))).listen(80)
+            ready: { http: 'http://localhost/', headers: { Key: $PATH } }
+        run: 'true'
+        "#,
+    );
+    let run = project.run("r").exits(0).says("ocdock helper");
+    assert_eq!(run.read("logs/r@api.log"), "localhost /usr/bin solo\n");
+}
+
+#[test]
 fn a_number_has_a_name_and_shm_its_size() {
     let project = Project::new();
     let script = "echo $(whoami) $(id -gn) $(df -k /dev/shm | awk 'END { print $2 }'); id -u app";
