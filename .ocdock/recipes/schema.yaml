@@ -7,6 +7,7 @@ matrix:
     - { name: image, files: images/*/image.yaml }
     - { name: login, files: auth-mounts/*.yaml }
     - { name: pack, files: pack.yaml }
+inputs: [schema, '${{ matrix.kind.files }}', '.ocdock/${{ matrix.kind.files }}']
 files: [scripts/validate.py]
 command: >
   /usr/bin/python3 /ocdock/scripts/validate.py schema/${{ matrix.kind }}.json

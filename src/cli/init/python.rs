@@ -155,6 +155,9 @@ impl Project<'_> {
         let mut tools = build_tools(&self.pyproject);
         if is_package && tools.is_empty() {
             tools = vec!["setuptools".into(), "wheel".into()];
+            tools.extend(
+                self.files.text("setup.py")?.contains("use_scm_version").then(|| "setuptools-scm".into()),
+            );
         }
         let mut install = Vec::new();
         let mut link = "python -m pip install --quiet --no-deps --no-build-isolation -e .";
@@ -162,7 +165,7 @@ impl Project<'_> {
             install.push("# pip cannot install a project's dependencies without the project.".to_owned());
             install.push("python -m pip install --quiet uv".to_owned());
             wanted.extend(["-r".into(), "pyproject.toml".into()].into_iter().chain(options));
-            link = "uv pip install --system --offline --no-deps --no-build-isolation -e .";
+            link = "uv pip install --quiet --system --offline --no-deps --no-build-isolation -e .";
             "uv pip install --system"
         } else {
             if is_package {
