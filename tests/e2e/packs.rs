@@ -133,14 +133,18 @@ fn check_warns_of_a_failure_that_a_pipe_would_lose() {
 }
 
 #[test]
-fn a_first_line_names_the_interpreter_in_jobs_services_and_shells() {
+fn a_first_line_names_the_interpreter_of_every_script() {
     let project = Project::new();
     project.recipe(
         "a",
         r#"
         run: |
           #!/bin/awk -f
-          BEGIN { print "job by awk", ARGV[1] }
+          BEGIN { getline made <"/tmp/made"; print made, "job by awk", ARGV[1] }
+        setup:
+          run: |
+            #!/bin/awk -f
+            BEGIN { print "setup and" >"/tmp/made" }
         services:
           s:
             run: |
@@ -152,7 +156,7 @@ fn a_first_line_names_the_interpreter_in_jobs_services_and_shells() {
                 BEGIN { exit system("test -e /tmp/up") }
         "#,
     );
-    assert!(project.run("a -- word").exits(0).log("a").contains("job by awk word"));
+    assert!(project.run("a -- word").exits(0).log("a").contains("setup and job by awk word"));
     project.run("shell a -- /ocdock/job again").exits(0).says("job by awk again");
 }
 
