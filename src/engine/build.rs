@@ -74,7 +74,8 @@ impl Engine {
         }
         let spooled = spec.clone();
         let files = tokio::task::spawn_blocking(move || BuildFiles::spool(&spooled, write_context)).await??;
-        let mut control = self.connect_to_buildkit().await.context("cannot reach the engine's builder")?;
+        let channel = self.connect_to_buildkit().await.context("cannot reach the engine's builder")?;
+        let mut control = ControlClient::new(channel).max_decoding_message_size(usize::MAX);
         let session = Session::open(&mut control, files, spec.logins.clone()).await?;
 
         let mut watcher = control.clone();
@@ -99,18 +100,18 @@ impl Engine {
 
     /// From API 1.53 on, the engine speaks gRPC on its socket and `POST /grpc` is deprecated. That stays
     /// the way to older engines, and through proxies that speak only HTTP/1.
-    async fn connect_to_buildkit(&self) -> Result<ControlClient<Channel>> {
+    pub(super) async fn connect_to_buildkit(&self) -> Result<Channel> {
         let direct = async {
-            let mut control = control_over(hijack::dial(self.endpoint(), "h2").await?).await?;
-            control.list_workers(ListWorkersRequest::default()).await?;
-            anyhow::Ok(control)
+            let channel = channel_over(hijack::dial(self.endpoint(), "h2").await?).await?;
+            ControlClient::new(channel.clone()).list_workers(ListWorkersRequest::default()).await?;
+            anyhow::Ok(channel)
         };
         if self.facts().speaks((1, 53))
-            && let Some(Ok(control)) = clock::timeout(HANDSHAKE_TIMEOUT, direct).await
+            && let Some(Ok(channel)) = clock::timeout(HANDSHAKE_TIMEOUT, direct).await
         {
-            return Ok(control);
+            return Ok(channel);
         }
-        control_over(hijack::post(self.endpoint(), "/grpc", "Upgrade: h2c\r\n", "").await?).await
+        channel_over(hijack::post(self.endpoint(), "/grpc", "Upgrade: h2c\r\n", "").await?).await
     }
 
     fn solve_request(&self, spec: BuildSpec, session: &str) -> SolveRequest {
@@ -179,11 +180,10 @@ impl Engine {
     }
 }
 
-async fn control_over(connection: UnixStream) -> Result<ControlClient<Channel>> {
+async fn channel_over(connection: UnixStream) -> Result<Channel> {
     let mut connection = Some(TokioIo::new(connection));
     let once = tower::service_fn(move |_| ready(connection.take().context("the connection has ended")));
-    let channel = Channel::from_static("http://docker").connect_with_connector(once).await?;
-    Ok(ControlClient::new(channel).max_decoding_message_size(usize::MAX))
+    Ok(Channel::from_static("http://docker").connect_with_connector(once).await?)
 }
 
 fn frontend_options(spec: BuildSpec, platform: &str) -> HashMap<String, String> {

@@ -4,6 +4,7 @@ mod archive;
 mod build;
 mod connect;
 mod container;
+mod content;
 mod defaults;
 mod endpoint;
 mod exec;

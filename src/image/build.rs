@@ -68,6 +68,7 @@ impl Images {
         if let Some(details) = self.find(&tag, own_domain).await? {
             return Ok(ready(tag, details, false, stale_parent));
         }
+        let _slot = self.slots.acquire().await?;
         self.build(name, build, parent, &tag, own_domain, context).await?;
         let details = self.engine.image(&tag).await?.context("the build ended without an image")?;
         Ok(ready(tag, details, true, stale_parent))
@@ -133,7 +134,6 @@ impl Images {
         domain: &TrustDomain,
         context: Arc<BuildContext>,
     ) -> Result<()> {
-        let _slot = self.slots.acquire().await?;
         self.events.send(Event::ImageStarted { name: name.to_owned(), action: ImageAction::Build });
         let mut args = build.args.clone();
         args.extend(parent.map(|parent| ("PARENT".to_owned(), parent.reference.clone())));

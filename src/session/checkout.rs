@@ -27,9 +27,7 @@ impl Session {
         let scan = move || match commit {
             Some(commit) => {
                 fs::create_dir(&exported)?;
-                subject::git::export(&checkout, &commit, &exported)?;
-                subject::apply_changes(&changes, &exported)?;
-                Snapshot::scan_whole(&exported)
+                Snapshot::of_commit(&checkout, &commit, &changes, &exported)
             }
             // A repro file without a commit must not read whatever folder it is replayed in.
             None if is_repro => {

@@ -147,14 +147,31 @@ impl Image {
     }
 }
 
+#[derive(Deserialize)]
+pub struct ImageManifest {
+    pub config: Descriptor,
+    layers: Vec<Descriptor>,
+}
+
+impl ImageManifest {
+    pub fn into_layers(self) -> Vec<Descriptor> {
+        self.layers.into_iter().map(with_oci_type).collect()
+    }
+}
+
+/// What an image for several platforms has in place of a manifest.
+#[derive(Deserialize)]
+pub struct ImageIndex {
+    pub manifests: Vec<Descriptor>,
+}
+
+/// Whether `blob` is the configuration of the image with these diff ids.
+pub fn is_config_of(blob: &Value, diff_ids: &[String]) -> bool {
+    blob["rootfs"]["diff_ids"] == json!(diff_ids)
+}
+
 /// Reads an OCI layout until it has found the layers of the image with these diff ids.
 pub fn find_layers(archive: &mut dyn Read, diff_ids: &[String]) -> Result<Option<Vec<Descriptor>>> {
-    #[derive(Deserialize)]
-    struct ImageManifest {
-        config: Descriptor,
-        layers: Vec<Descriptor>,
-    }
-
     let (mut layers_by_config, mut matching_configs) = (HashMap::new(), Vec::new());
     for entry in tar::Archive::new(archive).entries()? {
         let entry = entry?;
@@ -164,13 +181,13 @@ pub fn find_layers(archive: &mut dyn Read, diff_ids: &[String]) -> Result<Option
         }
         // Nothing but its content tells what a blob is.
         let Ok(blob) = serde_json::from_reader::<_, Value>(BufReader::new(entry)) else { continue };
-        if blob["rootfs"]["diff_ids"] == json!(diff_ids) {
+        if is_config_of(&blob, diff_ids) {
             matching_configs.push(path);
-        } else if let Ok(ImageManifest { config, layers }) = serde_json::from_value(blob) {
-            layers_by_config.insert(config.path(), layers);
+        } else if let Ok(manifest) = serde_json::from_value::<ImageManifest>(blob) {
+            layers_by_config.insert(manifest.config.path(), manifest.into_layers());
         }
         if let Some(layers) = matching_configs.iter().find_map(|config| layers_by_config.remove(config)) {
-            return Ok(Some(layers.into_iter().map(with_oci_type).collect()));
+            return Ok(Some(layers));
         }
     }
     Ok(None)

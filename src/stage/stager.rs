@@ -147,14 +147,17 @@ impl Stager {
             if let Some(inputs) = inputs {
                 selection = Arc::new(checkout.subset_of_any(&inputs)?);
             }
+            let looks_deleted = (with_history && selection.files() < checkout.files()).then(|| {
+                "with `git: history`, git takes the files that `inputs` leaves out as deleted".to_owned()
+            });
             if with_history {
                 let history = history::files(&checkout, &state.folder("cache/history")?)?;
                 selection = Arc::new(selection.with_history(&history));
             }
-            anyhow::Ok((links::note(&selection), selection))
+            anyhow::Ok(([links::note(&selection), looks_deleted], selection))
         };
-        let (about_links, selection) = spawn_blocking(select).await??;
-        for note in selection.notes.iter().chain(&about_links) {
+        let (more_notes, selection) = spawn_blocking(select).await??;
+        for note in selection.notes.iter().chain(more_notes.iter().flatten()) {
             if self.notes_given.lock().expect("no holder panics").insert(note.clone()) {
                 self.events.notice(note.clone());
             }
@@ -275,7 +278,10 @@ impl Stager {
                 if ask_engine { self.store.list().await?.stages } else { self.store.indexed()? };
             stages.retain(|stage| stage.family == family.id);
             if stages.is_empty() {
-                continue;
+                match self.store.has_unindexed_manifest()? {
+                    true => continue,
+                    false => break,
+                }
             }
             let smallest = |parent| self.smallest_delta(&stages, parent, family, files);
             let mut choice = smallest(None)?.filter(|(delta, _)| delta.is_better_than(&whole));

@@ -153,6 +153,15 @@ impl StageStore {
         Ok(stages)
     }
 
+    /// Whether the engine may have a stage that can carry a delta, and that the index does not show.
+    pub fn has_unindexed_manifest(&self) -> Result<bool> {
+        let index = self.index()?;
+        Ok(fs::read_dir(self.folder()?)?.flatten().any(|record| {
+            record.metadata().is_ok_and(|it| it.is_file() && it.len() > 0)
+                && !index.join(record.file_name()).exists()
+        }))
+    }
+
     pub fn add_to_index(&self, key: &str, family: &str, parent: Option<&str>) -> Result<()> {
         let (path, entry) = (self.index()?.join(key), json!([family, parent]).to_string());
         if fs::read_to_string(&path).is_ok_and(|known| known == entry) {

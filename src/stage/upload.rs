@@ -4,15 +4,16 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use futures::FutureExt;
 use serde_json::json;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
-use super::oci::{self, Descriptor, LayerBlob};
+use super::oci::{self, Descriptor, ImageIndex, ImageManifest, LayerBlob};
 use super::store::StageStore;
 use crate::digest::Digest;
-use crate::engine::{ImageDetails, Labels};
+use crate::engine::{Engine, ImageDetails, Labels};
 use crate::event::{Event, Sender};
 
 /// Under the state folder: the layers of images on the containerd store, a file for each image.
@@ -76,7 +77,7 @@ impl<'a> Upload<'a> {
     }
 }
 
-/// The containerd store keeps layers as they came, mostly compressed, and only an export names those blobs.
+/// The containerd store keeps layers as they came, mostly compressed, and only the manifest names those blobs.
 /// A stage that named others would run, but could not be saved, and would not keep its layers' blobs.
 async fn layers_of(store: &StageStore, image: &ImageDetails) -> Result<Vec<Descriptor>> {
     let diff_ids = image.config.diff_ids.clone();
@@ -88,11 +89,33 @@ async fn layers_of(store: &StageStore, image: &ImageDetails) -> Result<Vec<Descr
     if let Some(layers) = remembered {
         return Ok(layers);
     }
-    let found = store.engine.export_image(&image.id, move |tar| oci::find_layers(tar, &diff_ids)).await?;
+    let found = match read_manifest(&store.engine, image).boxed().await {
+        Ok(manifest) => Some(manifest.into_layers()),
+        // Far slower, as every layer is read, but it needs no more than the Engine API.
+        Err(_) => store.engine.export_image(&image.id, move |tar| oci::find_layers(tar, &diff_ids)).await?,
+    };
     // An image whose blobs are gone exports no manifest, and still runs from its unpacked layers.
     let layers = found.unwrap_or(by_diff_id);
     remember(store, image, &layers)?;
     Ok(layers)
+}
+
+/// On the containerd store, an image's id is the digest of its manifest or its index.
+async fn read_manifest(engine: &Engine, image: &ImageDetails) -> Result<ImageManifest> {
+    let (mut content, mut digests) = (engine.content_store().await?, vec![image.id.clone()]);
+    while let Some(digest) = digests.pop() {
+        // An index also names the variants that were never pulled.
+        let Ok(blob) = content.read(&digest).await else { continue };
+        if let Ok(ImageIndex { manifests }) = serde_json::from_slice(&blob) {
+            digests.extend(manifests.into_iter().rev().map(|manifest| manifest.digest));
+        } else if let Ok(manifest) = serde_json::from_slice::<ImageManifest>(&blob)
+            && let Ok(config) = content.read(&manifest.config.digest).await
+            && oci::is_config_of(&serde_json::from_slice(&config)?, &image.config.diff_ids)
+        {
+            return Ok(manifest);
+        }
+    }
+    bail!("the engine has no manifest of {}", image.id)
 }
 
 fn remember(store: &StageStore, image: &ImageDetails, layers: &[Descriptor]) -> Result<()> {

@@ -438,3 +438,20 @@ fn a_file_that_differs_from_what_a_cache_last_saw_is_newer_than_the_cache() {
         assert_eq!(run.log("make"), format!("compiled\n{text}"));
     }
 }
+
+#[test]
+fn a_ref_has_its_history_and_what_differs_from_a_checkout_is_named() {
+    let project = Project::new();
+    symlink("/etc/passwd", project.checkout.join("outside")).unwrap();
+    project.file(".gitattributes", "*.bat eol=crlf\n").file("go.bat", "go\n").git("add -A");
+    project.git(&format!("update-index --add --cacheinfo 160000,{},lib", "1".repeat(40)));
+    project.git("commit -q -m submodule");
+    let commit = project.git("rev-parse HEAD");
+    project.file("later", "").commit();
+    project.recipe("head", "git: history\ninputs: ['!README']\nrun: cat .git/HEAD");
+    let run = project.run(&format!("head --ref {commit}")).exits(0);
+    assert_eq!(run.log("head").trim(), commit);
+    for named in ["\"outside\"", "\"go.bat\"", "\"lib\"", "as deleted"] {
+        assert!(run.stderr().contains(named), "{named}\n{run}");
+    }
+}
