@@ -15,6 +15,7 @@ mod once;
 mod pack;
 mod plan;
 mod report;
+mod reuse;
 mod run;
 mod session;
 mod stage;

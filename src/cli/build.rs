@@ -10,13 +10,13 @@ use super::narration::{narrate, showing_events};
 use crate::event::Event;
 use crate::exit;
 use crate::run::Signals;
-use crate::session::{self, Project, Results, RunOptions, Session, Started};
+use crate::session::{self, Project, RunOptions, Session};
 use crate::worker::Worker;
 
 pub async fn build((project, options): (Project, RunOptions)) -> Result<u8> {
     let session = Session::new(project, options)?;
     let signals = &mut Signals::listen()?;
-    let Started { worker, mut events, .. } = signals.interrupt(session.start(Results::Discarded)).await?;
+    let (worker, mut events) = signals.interrupt(session.start()).await?;
     let at_once = session.options.jobs.map_or(worker.capacity().jobs, |jobs| jobs.get());
     let builds = stream::iter(session.plan.images.keys()).map(|name| worker.images().get(name));
     let mut ready = Vec::new();

@@ -92,7 +92,7 @@ async fn perform(Cli { flags, command, recipe, args }: Cli) -> Result<u8> {
         Command::Run { jobs } => run(Selection::Patterns(jobs)).await,
         Command::List => list::list(&project()?, &options),
         Command::Check => list::check(project()?, options),
-        Command::Plan { selection } => plan::show(selecting(&selection)?),
+        Command::Plan { selection } => plan::show(selecting(&selection)?).await,
         Command::Build { selection } => {
             let (project, options) = selecting(&selection)?;
             build::build((project, RunOptions { copy_back: Vec::new(), ..options })).await

@@ -8,7 +8,8 @@ use super::console;
 use crate::auth::Vault;
 use crate::exit;
 use crate::plan::{Container, Job};
-use crate::session::{Project, RunOptions, Session};
+use crate::report::text;
+use crate::session::{Forecast, Project, RunOptions, Session};
 
 #[derive(Serialize)]
 struct JobView<'a> {
@@ -21,6 +22,9 @@ struct JobView<'a> {
     #[serde(flatten)]
     main: ContainerView<'a>,
     services: Vec<ServiceView<'a>>,
+    /// Only under `--reuse`, as it needs the engine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    forecast: Option<Forecast>,
 }
 
 #[derive(Serialize)]
@@ -46,9 +50,12 @@ struct ContainerView<'a> {
     blocked: Option<String>,
 }
 
-pub fn show((project, options): (Project, RunOptions)) -> Result<u8> {
-    let Session { plan, vault, options, .. } = Session::new(project, options)?;
-    let jobs: Vec<_> = plan.jobs.iter().map(|job| JobView::of(job, &vault)).collect();
+pub async fn show((project, options): (Project, RunOptions)) -> Result<u8> {
+    let session = Session::new(project, options)?;
+    let mut forecasts =
+        if session.options.reuse { session.forecast().await? } else { Vec::new() }.into_iter();
+    let Session { plan, vault, options, .. } = session;
+    let jobs: Vec<_> = plan.jobs.iter().map(|job| JobView::of(job, &vault, forecasts.next())).collect();
     if options.json {
         console::print_json(
             &json!({ "format": 1, "mock": options.mock, "release": options.release, "jobs": jobs }),
@@ -57,6 +64,7 @@ pub fn show((project, options): (Project, RunOptions)) -> Result<u8> {
     }
     for job in &jobs {
         console::print(job.id);
+        job.forecast.iter().for_each(print_forecast);
         row("  ", "needs", job.needs);
         job.main.print("  ");
         for service in &job.services {
@@ -68,7 +76,7 @@ pub fn show((project, options): (Project, RunOptions)) -> Result<u8> {
 }
 
 impl<'a> JobView<'a> {
-    fn of(job: &'a Job, vault: &Vault) -> Self {
+    fn of(job: &'a Job, vault: &Vault, forecast: Option<Forecast>) -> Self {
         let view = |container| ContainerView::of(container, job, vault);
         Self {
             id: &job.id,
@@ -83,6 +91,7 @@ impl<'a> JobView<'a> {
                 .iter()
                 .map(|service| ServiceView { name: &service.name, container: view(&service.container) })
                 .collect(),
+            forecast,
         }
     }
 }
@@ -122,6 +131,16 @@ impl<'a> ContainerView<'a> {
         self.login_notes.iter().for_each(|note| row(indent, "note", [note]));
         row(indent, "will not run", &self.blocked);
     }
+}
+
+fn print_forecast(forecast: &Forecast) {
+    row("  ", "would reuse", forecast.reused.iter().map(|run| format!("its pass in run {run}")));
+    row("  ", "would run", &forecast.reason);
+    row("  ", "would pull", &forecast.pulls);
+    row("  ", "would build", &forecast.builds);
+    row("  ", "changed", &forecast.changed);
+    let files = &forecast.changed_files;
+    row("  ", "changed files", (!files.is_empty()).then(|| text::some_of(files)));
 }
 
 fn row(indent: &str, label: &str, items: impl IntoIterator<Item = impl ToString>) {

@@ -12,7 +12,7 @@ use crate::event::Event;
 use crate::plan::{Action, Container, Job, Plan, Ready, ReadyCheck};
 use crate::report::text;
 use crate::run::Signals;
-use crate::session::{self, Project, Results, RunOptions, Session, Started};
+use crate::session::{self, Project, RunOptions, Session};
 use crate::worker::SharedTerminal;
 use crate::worker::docker::ShellRequest;
 use crate::worker::forward::{Forward, JOB};
@@ -43,7 +43,7 @@ pub async fn shell((project, options): (Project, RunOptions), asked: ShellArgs) 
         forwards.push(Forward::bind(spec).await?);
     }
     let signals = &mut Signals::listen()?;
-    let Started { worker, mut events, .. } = signals.interrupt(session.start(Results::Discarded)).await?;
+    let (worker, mut events) = signals.interrupt(session.start()).await?;
     if session.options.mock {
         console::say(text::MOCK);
     }

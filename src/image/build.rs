@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::features::{MissingFeature, missing_feature};
 use super::retry::Backoff;
@@ -24,12 +24,14 @@ use crate::stage::{BuildContext, Snapshot};
 use crate::state::Lock;
 
 impl Images {
+    /// `None` if there is none, and building is not allowed.
     pub(super) async fn find_or_build(
         &self,
         name: &str,
         build: &Build,
         parent: Option<&ReadyImage>,
-    ) -> Result<ReadyImage> {
+        may_build: bool,
+    ) -> Result<Option<ReadyImage>> {
         let context = self.context_of(build).await?;
         let parent_id = parent.map_or("", |parent| &parent.details.id);
         let tag_in = |domain: &TrustDomain| {
@@ -41,7 +43,7 @@ impl Images {
         let stale_parent = parent.is_some_and(|parent| parent.stale);
         let ready = |reference, details: ImageDetails, built, stale| {
             let is_trusted = own_domain.is_trusted || is_trusted(&details.labels);
-            ReadyImage { reference, details, built, pulled: false, stale, is_trusted }
+            Some(ReadyImage { reference, details, built, pulled: false, stale, is_trusted })
         };
         let policy = self.sources.policy;
         for domain in &domains {
@@ -56,11 +58,14 @@ impl Images {
             let newest =
                 members.into_iter().find(|image| domains.iter().any(|domain| domain.made(&image.labels)));
             let Some(tag) = newest.and_then(|image| image.tags.into_iter().next()) else {
-                bail!("it has never been built, and --no-build is on; run `ocdock build` once");
+                return Ok(None);
             };
             self.keep_from_eviction(&tag).await?;
             let details = self.engine.image(&tag).await?.context("it was removed just now")?;
             return Ok(ready(tag, details, false, true));
+        }
+        if !may_build {
+            return Ok(None);
         }
 
         let tag = tag_in(own_domain);

@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use futures::FutureExt;
-use futures::future::{BoxFuture, Shared};
+use futures::future::{BoxFuture, OptionFuture, Shared};
 use tokio::sync::Semaphore;
 
 use crate::engine::{Engine, ImageDetails, Proxies};
@@ -98,6 +98,7 @@ pub struct Images {
     events: Sender,
     sources: Sources,
     ready: OncePerKey<String, Arc<ReadyImage>>,
+    existing: OncePerKey<String, Option<Arc<ReadyImage>>>,
     accounts: OncePerKey<String, Account>,
     busybox: OncePerKey<(), Arc<[u8]>>,
     setups: OncePerKey<String, Arc<ReadyImage>>,
@@ -117,6 +118,7 @@ impl Images {
             events,
             sources,
             ready: Default::default(),
+            existing: Default::default(),
             accounts: Default::default(),
             busybox: Default::default(),
             setups: Default::default(),
@@ -130,6 +132,34 @@ impl Images {
         self.ready.get(name.to_owned(), self.make_and_announce(name)).boxed()
     }
 
+    /// What [`Self::get`] would give, unless it would have to build or pull for that.
+    pub fn existing<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Arc<ReadyImage>>>> {
+        let find = async move {
+            let found = match self.sources.images.get(name).context("the plan lacks one of its images")? {
+                Image::Reference(reference) => match self.engine.image(reference).await? {
+                    Some(details) if self.fits(&details) => Some(self.find_or_pull(name, reference).await?),
+                    _ => None,
+                },
+                Image::Build(build) => {
+                    match OptionFuture::from(build.parent.as_ref().map(|it| self.existing(it)))
+                        .await
+                        .transpose()?
+                    {
+                        Some(None) => None,
+                        parent => self.find_or_build(name, build, parent.flatten().as_deref(), false).await?,
+                    }
+                }
+            };
+            Ok(found.map(Arc::new))
+        };
+        self.existing.get(name.to_owned(), find).boxed()
+    }
+
+    fn fits(&self, image: &ImageDetails) -> bool {
+        let wanted = &self.engine.identity().platform;
+        wanted.is_empty() || wanted.split('/').take(2).eq(image.platform.split('/'))
+    }
+
     async fn make_and_announce(&self, name: &str) -> Result<Arc<ReadyImage>> {
         let started = Instant::now();
         let made = match self.sources.images.get(name).context("the plan lacks one of its images")? {
@@ -140,7 +170,9 @@ impl Images {
                     Some(parent) => Some(self.get(parent).await?),
                     None => None,
                 };
-                self.find_or_build(name, build, parent.as_deref()).await
+                let never_built = "it has never been built, and --no-build is on; run `ocdock build` once";
+                let found = self.find_or_build(name, build, parent.as_deref(), true).await;
+                found.and_then(|image| image.context(never_built))
             }
         };
         self.announce(name, &format!("image {name}"), started, made)
@@ -180,16 +212,13 @@ impl Images {
 
     async fn find_or_pull(&self, name: &str, reference: &str) -> Result<ReadyImage> {
         let wanted = &self.engine.identity().platform;
-        let fits = |image: &ImageDetails| {
-            wanted.is_empty() || wanted.split('/').take(2).eq(image.platform.split('/'))
-        };
-        let found = self.engine.image(reference).await?.filter(fits);
+        let found = self.engine.image(reference).await?.filter(|image| self.fits(image));
         let pulled = found.is_none();
         let details = match found {
             Some(details) => details,
             None => self.pull(name, reference).await?,
         };
-        if !fits(&details) {
+        if !self.fits(&details) {
             let cause = match self.engine.facts().containerd_store && !self.engine.can_choose_a_variant() {
                 true => "before Docker 28.1 the containerd store does not show its variant",
                 false => "the registry has none",

@@ -18,6 +18,7 @@ enum Message {
     Record(Box<Record>),
     Paused(bool),
     Finish,
+    Abandon,
 }
 
 pub struct ReporterThread {
@@ -52,7 +53,16 @@ impl ReporterThread {
     }
 
     pub async fn finish(self) -> Result<()> {
-        let _ = self.messages.send(Message::Finish);
+        self.end(Message::Finish).await
+    }
+
+    /// Ends without a summary or reports, for a run that a newer one replaces.
+    pub async fn abandon(self) -> Result<()> {
+        self.end(Message::Abandon).await
+    }
+
+    async fn end(self, how: Message) -> Result<()> {
+        let _ = self.messages.send(how);
         self.published.await.context("a bug in ocdock ended the reporter")?
     }
 }
@@ -82,6 +92,10 @@ fn report(
                 backlog.dealt_with(&record.event);
             }
             Ok(Message::Paused(paused)) => reporter.set_paused(paused),
+            Ok(Message::Abandon) => {
+                reporter.set_paused(true);
+                return Ok(());
+            }
             Ok(Message::Finish) | Err(RecvTimeoutError::Disconnected) => return reporter.finish(),
             Err(RecvTimeoutError::Timeout) => {}
         }

@@ -22,6 +22,11 @@ const SIGNATURES: [(&str, &str); 3] = [
 
 /// Called before anything can refuse the new run, so that the old results never pass for its own.
 pub fn clear_folder(folder: &Path) -> Result<()> {
+    clear_folder_but_for(folder, &[])
+}
+
+/// Leaves the logs and artifacts of the jobs that are `still_running`.
+pub fn clear_folder_but_for(folder: &Path, still_running: &[String]) -> Result<()> {
     let earlier = journal::read(folder).ok().map(|records| Run::of(&records));
     let _emptied = earlier.is_some().then(|| Journal::create(folder)).transpose()?;
     // Whatever damaged the journal may have damaged the reports too.
@@ -33,7 +38,8 @@ pub fn clear_folder(folder: &Path) -> Result<()> {
             remove(&path)?;
         }
     }
-    let Some(run) = earlier else { return Ok(()) };
+    let Some(mut run) = earlier else { return Ok(()) };
+    run.jobs.retain(|id, _| !still_running.contains(id));
     let written = Written::by(&run);
     for top in ["logs", "artifacts"] {
         if folder.join(top).is_dir() {

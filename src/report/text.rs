@@ -1,6 +1,7 @@
 //! The words that reports share, and the rules that keep a job's output mere text.
 
 use std::fmt::{Display, Write};
+use std::path::Path;
 
 use serde::Serialize;
 
@@ -154,6 +155,15 @@ fn grouped(number: impl Display) -> String {
         digits.insert(position, ',');
     }
     digits
+}
+
+/// The first few, and how many more there are.
+pub fn some_of(paths: &[impl AsRef<Path>]) -> String {
+    let named: Vec<_> = paths.iter().take(5).map(|path| path.as_ref().to_string_lossy()).collect();
+    match paths.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
 }
 
 pub fn duration(seconds: f64) -> String {

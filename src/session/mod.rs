@@ -5,6 +5,7 @@ mod checkout;
 pub mod clean;
 mod consent;
 mod dockerfiles;
+mod forecast;
 mod options;
 mod past;
 mod project;
@@ -15,6 +16,7 @@ mod run;
 mod secrets;
 mod start;
 mod variables;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,13 +26,16 @@ use anyhow::Result;
 use crate::auth::Vault;
 use crate::mask::Secrets;
 use crate::plan::{self, Plan, Request};
+use crate::report;
+use crate::run::Signals;
 use crate::state::State;
 pub use dockerfiles::dockerfiles;
+pub use forecast::Forecast;
 pub use options::RunOptions;
 pub use past::Past;
 pub use project::{OWN_PACK, PackSource, Project};
-pub use run::run;
-pub use start::{Results, Started, connect, tidy_up};
+use start::{Results, Started};
+pub use start::{connect, tidy_up};
 pub use variables::Variables;
 
 /// What a session has from the process that opens it.
@@ -51,6 +56,18 @@ pub struct Session {
     pub variables: Variables,
     pub plan: Plan,
     pub vault: Arc<Vault>,
+}
+
+/// What `ocdock run` and its like do: one run, which the history remembers, or the rounds of `--watch`.
+pub async fn run(caller: Caller, options: RunOptions, signals: &mut Signals) -> Result<u8> {
+    // First, so that a run that is refused leaves no earlier results to be taken for its own.
+    options.out.as_deref().map_or(Ok(()), report::clear_folder)?;
+    if options.watch {
+        return watch::watch(caller, options, signals).await;
+    }
+    let history = Some(caller.state.clone());
+    let session = Session::new(Project::open(caller, &options)?, options)?;
+    Ok(session.run(history, signals).await?.exit_code)
 }
 
 impl Session {

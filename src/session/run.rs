@@ -7,27 +7,20 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 
-use super::{Caller, Project, Results, RunOptions, Session, Started, rerun};
+use super::{Results, RunOptions, Session, Started, rerun};
 use crate::digest::Digest;
 use crate::error::UsageError;
-use crate::event::{self, PlannedJob, Record, RunInfo};
+use crate::event::{self, PlannedJob, Receiver, Record, RunInfo};
 use crate::plan::Job;
 use crate::report::{self, Reporter, ReporterThread};
+use crate::reuse::{Conditions, Reach, ReusingWorker};
 use crate::run::{Dispatcher, EventSink, Outcome, Rules, Signals};
 use crate::state::State;
 use crate::worker::Worker;
+use crate::worker::docker::DockerWorker;
 
 /// After a signal, how long the reporter has to write its files.
 const REPORTER_GRACE: Duration = Duration::from_secs(5);
-
-/// An ordinary run, which the history remembers.
-pub async fn run(caller: Caller, options: RunOptions, signals: &mut Signals) -> Result<u8> {
-    // First, so that a run that is refused leaves no earlier results to be taken for its own.
-    options.out.as_deref().map_or(Ok(()), report::clear_folder)?;
-    let history = Some(caller.state.clone());
-    let session = Session::new(Project::open(caller, &options)?, options)?;
-    Ok(session.run(history, signals).await?.exit_code)
-}
 
 impl EventSink for ReporterThread {
     fn record(&mut self, record: Record) {
@@ -45,40 +38,18 @@ impl Session {
             bail!(UsageError::new("--shell-on-failure needs a terminal").hint(hint));
         }
         options.out.as_deref().map_or(Ok(()), report::clear_folder)?;
-        let started = signals.interrupt(self.start(Results::Kept)).await?;
+        let (sender, mut events) = event::channel();
+        let live = caller.state.begin_run()?;
+        let snapshot = self.snapshot(&live);
+        let started = signals.interrupt(self.start_on(Results::Kept, live, snapshot, sender)).await?;
         let info = self.describe(&started, started_at);
-        let Started { worker, mut events, .. } = started;
-
-        let some_must_wait = self.plan.jobs.len() > info.parallel;
-        let durations =
-            if some_must_wait { report::past_durations(&caller.state, &info) } else { HashMap::new() };
         if history.is_some() {
             rerun::remember(self, &info)?;
         }
-        let folder = worker.context().folder.clone();
-        let reporter =
-            Reporter::new(report::Options { folder, history, verbose: options.verbose, json: options.json })?;
-        let shell_is_open = worker.context().terminal.as_ref().map(|terminal| terminal.in_use());
-        let mut reporter =
-            ReporterThread::spawn(reporter, caller.secrets.clone(), events.backlog(), shell_is_open);
-
-        let jobs: Vec<_> = self.plan.jobs.iter().cloned().map(Arc::new).collect();
-        let rules = Rules { fail_fast: options.fail_fast, share_cpus: options.jobs.is_none(), durations };
-        let outcome = Dispatcher::new(worker.clone(), &jobs, info, rules, &mut events, &mut reporter)
-            .run(signals)
-            .await;
-
-        // The reporter can hang on a full pipe or a dead disk, and ocdock must still obey a signal.
-        let patience_ends = async {
-            if !outcome.cancelled.is_some_and(|cause| cause.is_signal()) {
-                signals.next().await;
-            }
-            tokio::time::sleep(REPORTER_GRACE).await;
-        };
-        tokio::select! {
-            published = reporter.finish() => published?,
-            () = patience_ends => {}
-        }
+        let mut reporter = self.reporter(&started.worker, history, &events)?;
+        let worker = Arc::new(self.reusing(started.worker)?);
+        let outcome = self.dispatch(worker, info, &mut events, &mut reporter, signals).await;
+        publish(reporter, &outcome, signals).await?;
         Ok(outcome)
     }
 
@@ -96,7 +67,56 @@ impl Session {
         digest.finish()
     }
 
-    fn describe(&self, Started { worker, subject, staged, .. }: &Started, started_at: SystemTime) -> RunInfo {
+    pub(super) fn reusing(&self, worker: Arc<DockerWorker>) -> Result<ReusingWorker<DockerWorker>> {
+        ReusingWorker::new(Conditions::new(worker, self.reach()), self.options.reuse && self.may_reuse())
+    }
+
+    /// These flags ask for the work itself, and not for its verdict.
+    pub(super) fn may_reuse(&self) -> bool {
+        let RunOptions { rebuild, repeat, copy_back, .. } = &self.options;
+        !rebuild && repeat.is_none_or(|times| times.get() == 1) && copy_back.is_empty()
+    }
+
+    pub(super) fn reach(&self) -> Reach {
+        Reach { host_ports: self.options.host_ports.clone(), allow_privileged: self.options.allow_privileged }
+    }
+
+    pub(super) fn reporter(
+        &self,
+        worker: &DockerWorker,
+        history: Option<State>,
+        events: &Receiver,
+    ) -> Result<ReporterThread> {
+        let (RunOptions { verbose, json, .. }, context) = (self.options.clone(), worker.context());
+        let reporter =
+            Reporter::new(report::Options { folder: context.folder.clone(), history, verbose, json })?;
+        let shell_is_open = context.terminal.as_ref().map(|terminal| terminal.in_use());
+        Ok(ReporterThread::spawn(reporter, context.secrets.clone(), events.backlog(), shell_is_open))
+    }
+
+    pub(super) async fn dispatch(
+        &self,
+        worker: Arc<impl Worker>,
+        info: RunInfo,
+        events: &mut Receiver,
+        reporter: &mut ReporterThread,
+        signals: &mut Signals,
+    ) -> Outcome {
+        let durations = match self.plan.jobs.len() > info.parallel {
+            true => report::past_durations(&self.project.caller.state, &info),
+            false => HashMap::new(),
+        };
+        let jobs: Vec<_> = self.plan.jobs.iter().cloned().map(Arc::new).collect();
+        let rules =
+            Rules { fail_fast: self.options.fail_fast, share_cpus: self.options.jobs.is_none(), durations };
+        Dispatcher::new(worker, &jobs, info, rules, events, reporter).run(signals).await
+    }
+
+    pub(super) fn describe(
+        &self,
+        Started { worker, subject, staged, .. }: &Started,
+        started_at: SystemTime,
+    ) -> RunInfo {
         let (options, facts, context) = (&self.options, worker.engine().facts(), worker.context());
         let planned =
             |job: &Job| PlannedJob { id: job.id.clone(), recipe: job.recipe.clone(), cell: job.cell.clone() };
@@ -122,5 +142,23 @@ impl Session {
             args: options.args.clone(),
             ..Default::default()
         }
+    }
+}
+
+/// The reporter can hang on a full pipe or a dead disk, and ocdock must still obey a signal.
+pub(super) async fn publish(
+    reporter: ReporterThread,
+    outcome: &Outcome,
+    signals: &mut Signals,
+) -> Result<()> {
+    let patience_ends = async {
+        if !outcome.cancelled.is_some_and(|cause| cause.is_signal()) {
+            signals.next().await;
+        }
+        tokio::time::sleep(REPORTER_GRACE).await;
+    };
+    tokio::select! {
+        published = reporter.finish() => published,
+        () = patience_ends => Ok(()),
     }
 }

@@ -12,15 +12,15 @@ use crate::digest::Digest;
 use crate::engine::{Endpoint, Engine, Identity, Proxies};
 use crate::error::{JobError, Unreachable, UsageError};
 use crate::event::{self, Receiver, Sender, Subject};
-use crate::image::{Images, Policy, Sources, Trust};
+use crate::image::{Images, LazySnapshot, Policy, Sources, Trust};
 use crate::log;
+use crate::state::LiveRun;
 use crate::subject::git;
 use crate::worker::docker::DockerWorker;
 use crate::worker::{RunContext, SharedTerminal, Worker};
 
 pub struct Started {
     pub worker: Arc<DockerWorker>,
-    pub events: Receiver,
     pub subject: Subject,
     /// The digest of the files, unless `--ref` names them or no job reads them.
     pub staged: Option<String>,
@@ -53,15 +53,26 @@ pub async fn tidy_up(worker: &DockerWorker, failed: bool) -> Result<()> {
 }
 
 impl Session {
-    pub async fn start(&self, results: Results) -> Result<Started> {
+    /// Starts a worker for a command that makes no report.
+    pub async fn start(&self) -> Result<(Arc<DockerWorker>, Receiver)> {
+        let (live, (sender, events)) = (self.project.caller.state.begin_run()?, event::channel());
+        let snapshot = self.snapshot(&live);
+        Ok((self.start_on(Results::Discarded, live, snapshot, sender).await?.worker, events))
+    }
+
+    pub(super) async fn start_on(
+        &self,
+        results: Results,
+        live: LiveRun,
+        snapshot: LazySnapshot,
+        sender: Sender,
+    ) -> Result<Started> {
         let Self { project, options, .. } = self;
-        let state = &project.caller.state;
-        let live = Arc::new(state.begin_run()?);
+        let (state, live) = (&project.caller.state, Arc::new(live));
         // Both come before the checkout is scanned.
         state.remove_unfinished_files()?;
         let copy_back = self.copy_back()?;
         // Git's and the engine's answers take about as long, so they are all asked for at once.
-        let snapshot = self.snapshot(&live);
         let subject = tokio::spawn(self.subject(&snapshot)?);
         let engine = connect(&project.caller, options, &live.id).await?;
         let subject = subject.await??;
@@ -69,7 +80,6 @@ impl Session {
         let staged =
             OptionFuture::from(scan).await.and_then(Result::ok).map(|files| files.digest().to_owned());
 
-        let (sender, events) = event::channel();
         let folder = match results {
             Results::Kept => self.results_folder(&live.id)?,
             Results::Discarded => live.folder().join("results"),
@@ -136,7 +146,7 @@ impl Session {
             terminal: options.shell_on_failure.then(SharedTerminal::default),
         };
         let worker = Arc::new(DockerWorker::start(context, engine, images, snapshot).await?);
-        Ok(Started { worker, events, subject, staged })
+        Ok(Started { worker, subject, staged })
     }
 
     pub(super) fn build_policy(&self) -> Policy {
@@ -177,7 +187,7 @@ impl Session {
         self.scope().add(Vec::from_iter(terms.iter().map(|&term| u8::from(term)))).finish()
     }
 
-    fn results_folder(&self, run: &str) -> Result<PathBuf> {
+    pub(super) fn results_folder(&self, run: &str) -> Result<PathBuf> {
         let Some(out) = &self.options.out else {
             return self.project.caller.state.folder(&format!("runs/{run}"));
         };

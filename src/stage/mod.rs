@@ -7,6 +7,7 @@
 mod archive;
 mod caches;
 mod context;
+mod difference;
 mod disk;
 mod dockerignore;
 mod entry;

@@ -59,6 +59,7 @@ pub struct Stager {
     notes_given: Mutex<HashSet<String>>,
     has_uploaded: AtomicBool,
     has_reported_scan: AtomicBool,
+    has_drifted: AtomicBool,
 }
 
 #[derive(Clone)]
@@ -83,6 +84,7 @@ impl Stager {
             notes_given: Mutex::default(),
             has_uploaded: AtomicBool::new(false),
             has_reported_scan: AtomicBool::new(false),
+            has_drifted: AtomicBool::new(false),
         }
     }
 
@@ -113,6 +115,11 @@ impl Stager {
             stage = self.once(&family, &key, &files, make).await?;
         }
         Ok(stage.image.id.clone())
+    }
+
+    /// A file changed between the scan and its upload.
+    pub fn has_drifted(&self) -> bool {
+        self.has_drifted.load(Ordering::Relaxed)
     }
 
     /// Frees the caches and removes old stages, once the run's containers are gone. Only an upload takes up
@@ -209,6 +216,7 @@ impl Stager {
     }
 
     fn report(&self, stage: &Stage, files: &StageFiles, started: Instant) {
+        self.has_drifted.fetch_or(!stage.drift.sent.is_empty(), Ordering::Relaxed);
         let mut time = started.elapsed();
         if !self.has_reported_scan.swap(true, Ordering::Relaxed) {
             time += self.snapshot.scan_time;

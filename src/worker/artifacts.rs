@@ -9,13 +9,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 
-use super::download::{FileSink, download, some_of};
+use super::download::{FileSink, download};
 use super::verdict::make_error;
 use crate::engine::Container;
 use crate::event::JobResult;
 use crate::log;
 use crate::mask::Masker;
 use crate::plan::Job;
+use crate::report::text::some_of;
 
 /// The limits for one attempt.
 pub const MOST_BYTES: ByteSize = ByteSize::gib(10);

@@ -10,6 +10,7 @@ use tar::{Entry, EntryType};
 
 use super::globs::{Globs, joined, stays_inside};
 use crate::engine::Container;
+use crate::report::text::some_of;
 
 /// How many links are worth a download of their own. This also ends a loop of links.
 const MOST_FOLLOWED: usize = 200;
@@ -192,14 +193,5 @@ impl LeftOut {
         let kinds = kinds.map(|(what, paths)| format!("{key}: {what}: {}", some_of(paths)));
         let unmatched = self.unmatched_globs.iter().map(|glob| format!("{key}: nothing matches `{glob}`"));
         kinds.chain(unmatched).collect()
-    }
-}
-
-/// The first few, and how many more there are.
-pub fn some_of(paths: &[impl AsRef<Path>]) -> String {
-    let named: Vec<_> = paths.iter().take(5).map(|path| path.as_ref().to_string_lossy()).collect();
-    match paths.len() - named.len() {
-        0 => named.join(", "),
-        more => format!("{} and {more} more", named.join(", ")),
     }
 }

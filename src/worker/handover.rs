@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tar::{Builder, EntryType};
 
-use super::download::some_of;
 use super::upload::header;
 use crate::engine::Owner;
 use crate::event::JobResult;
+use crate::report::text::some_of;
 
 const FOLDER: &str = "ocdock/needs";
 

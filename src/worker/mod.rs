@@ -26,8 +26,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::JobError;
 use crate::event::{JobResult, Verdict};
+use crate::image::{Images, LazySnapshot};
 use crate::plan::Job;
 pub use context::RunContext;
+pub use logins::JobLogins;
 pub use terminal::SharedTerminal;
 pub use verdict::ended;
 
@@ -60,6 +62,16 @@ pub trait Worker: Send + Sync + 'static {
 
     /// Waits until all that the run made is gone, then trims the caches.
     fn tidy_up(&self) -> impl Future<Output = ()> + Send;
+}
+
+/// A worker that can show what its jobs are made from.
+pub trait Inspect: Worker {
+    fn context(&self) -> &RunContext;
+    fn images(&self) -> &Images;
+    fn snapshot(&self) -> LazySnapshot;
+    fn platform(&self) -> String;
+    /// A file changed between the scan and its upload, so some job did not get the snapshot's files.
+    fn has_drifted(&self) -> bool;
 }
 
 #[derive(Debug, Clone, Copy)]

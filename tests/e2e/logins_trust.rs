@@ -128,3 +128,17 @@ fn a_repro_of_no_commit_sees_nothing_of_the_folder_it_is_replayed_in() {
     assert_eq!(project.run(&format!("repro {file}")).exits(1).log("nosy"), "");
     project.run("rerun").exits(2).says("replayed a repro file");
 }
+
+#[test]
+fn a_pack_that_changes_in_mid_run_is_not_read_again() {
+    let project = logged_in(Project::with_own_pack());
+    project.pack_file("helper", "trusted\n");
+    project.recipe("first", "run: echo began; until [ -e /tmp/go ]; do sleep 0.1; done");
+    project.recipe("second", "needs: first\nauth: tool\nfiles: [helper]\nrun: cat /ocdock/helper");
+    project.run("trust").exits(0);
+    let run = project.spawn("second");
+    crate::logins::wait_for_line(&run, "began");
+    project.pack_file("helper", "swapped\n");
+    crate::harness::docker(&format!("exec {} touch /tmp/go", run.running()[0]));
+    assert_eq!(run.exits(0).log("second"), "trusted\n");
+}

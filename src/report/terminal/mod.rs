@@ -13,6 +13,7 @@ use activity::Activity;
 use lines::LineFormat;
 pub use lines::LogHint;
 use screen::Screen;
+pub use screen::start_new_page;
 
 /// Without a terminal, the seconds of silence after which a line shows that the run is alive.
 const HEARTBEAT: f64 = 30.0;

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::io::{self, IsTerminal};
 use std::{env, mem};
 
-use crossterm::cursor::MoveUp;
+use crossterm::cursor::{MoveTo, MoveUp};
 use crossterm::terminal::{Clear, ClearType};
 
 use crate::stderr;
@@ -20,6 +20,17 @@ impl Default for Screen {
     fn default() -> Self {
         let is_terminal = io::stderr().is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb");
         Self { is_terminal, live_rows: 0, held: None }
+    }
+}
+
+/// On a terminal, moves all that is shown up into the scrollback.
+pub fn start_new_page() {
+    match Screen::default().is_terminal {
+        true => {
+            let (height, _) = console::Term::stderr().size();
+            stderr::write(&format!("{}{}", "\n".repeat(height.into()), MoveTo(0, 0)))
+        }
+        false => stderr::write("\n"),
     }
 }
 

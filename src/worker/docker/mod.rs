@@ -1,6 +1,7 @@
 //! Runs jobs as containers on one Docker engine.
 
 mod attempt;
+mod inspect;
 mod launch;
 mod nested;
 mod ports;

@@ -10,7 +10,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::Result;
 use bytesize::ByteSize;
 
-use super::download::{FileSink, download, some_of};
+use super::download::{FileSink, download};
 use super::globs::joined;
 use super::verdict::make_error;
 use crate::engine::Container;
@@ -18,6 +18,7 @@ use crate::event::{JobResult, TestCounts, Verdict};
 use crate::mask::Masker;
 use crate::plan::{Junit, SkipLimit};
 use crate::report::text::count;
+use crate::report::text::some_of;
 use parse::Tests;
 
 /// A file is parsed in memory.

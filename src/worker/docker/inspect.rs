@@ -1,0 +1,28 @@
+//! What reuse needs to know of this worker.
+
+use super::DockerWorker;
+use crate::image::{Images, LazySnapshot};
+use crate::worker::{Inspect, RunContext};
+
+impl Inspect for DockerWorker {
+    fn context(&self) -> &RunContext {
+        &self.context
+    }
+
+    fn images(&self) -> &Images {
+        &self.images
+    }
+
+    fn snapshot(&self) -> LazySnapshot {
+        self.snapshot.clone()
+    }
+
+    fn platform(&self) -> String {
+        let asked = &self.engine.identity().platform;
+        if asked.is_empty() { &self.engine.facts().platform } else { asked }.clone()
+    }
+
+    fn has_drifted(&self) -> bool {
+        self.stager.get().is_some_and(|stager| stager.has_drifted())
+    }
+}
