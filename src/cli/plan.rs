@@ -138,6 +138,7 @@ fn print_forecast(forecast: &Forecast) {
     row("  ", "would run", &forecast.reason);
     row("  ", "would pull", &forecast.pulls);
     row("  ", "would build", &forecast.builds);
+    row("  ", "would set up", &forecast.setups);
     row("  ", "changed", &forecast.changed);
     let files = &forecast.changed_files;
     row("  ", "changed files", (!files.is_empty()).then(|| text::some_of(files)));

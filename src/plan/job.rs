@@ -80,6 +80,12 @@ impl Job {
     pub fn containers(&self) -> impl Iterator<Item = &Container> {
         std::iter::once(&self.main).chain(self.services.iter().map(|service| &service.container))
     }
+
+    /// The keys in [`Plan::images`] of those that it runs in, takes tools from, or loads into its engine.
+    pub fn images(&self) -> BTreeSet<&String> {
+        let of_containers = self.containers().flat_map(|it| it.tools.values().chain([&it.image]));
+        of_containers.chain(self.docker.iter().flat_map(|docker| &docker.images)).collect()
+    }
 }
 
 /// What `/checkout/.git` holds.

@@ -1,6 +1,6 @@
 //! Finds out what a job would meet, without starting a container.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -43,7 +43,8 @@ impl<W: Inspect> Conditions<W> {
 
     /// Builds and pulls the job's images, as their ids are in the key. `None` if one of them is stale.
     pub async fn key(&self, job: &Job) -> Result<Option<Key>> {
-        let images = image_names(job)
+        let images = job
+            .images()
             .into_iter()
             .map(async |name| anyhow::Ok((name.clone(), self.worker.images().get(name).await?)));
         self.key_with(job, futures::future::try_join_all(images).await?).await
@@ -52,7 +53,7 @@ impl<W: Inspect> Conditions<W> {
     /// Like [`Self::key`], but `None` too if an image is yet to be built or pulled.
     pub async fn key_as_things_are(&self, job: &Job) -> Result<Option<Key>> {
         let mut images = Vec::new();
-        for name in image_names(job) {
+        for name in job.images() {
             let Some(image) = self.worker.images().existing(name).await? else { return Ok(None) };
             images.push((name.clone(), image));
         }
@@ -99,11 +100,6 @@ impl<W: Inspect> Conditions<W> {
         let snapshot = self.worker.snapshot().await?;
         self.history.get((), async { spawn_blocking(move || snapshot.history_digest()).await? }).await
     }
-}
-
-pub fn image_names(job: &Job) -> BTreeSet<&String> {
-    let of_containers = job.containers().flat_map(|it| it.tools.values().chain([&it.image]));
-    of_containers.chain(job.docker.iter().flat_map(|docker| &docker.images)).collect()
 }
 
 /// The globs of each set of the checkout's files that the job or a setup gets. `None` stands for all files.

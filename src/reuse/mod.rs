@@ -8,7 +8,7 @@ mod key;
 mod passes;
 mod worker;
 
-pub use conditions::{Conditions, Reach, file_sets, image_names};
+pub use conditions::{Conditions, Reach, file_sets};
 pub use key::{Key, Part};
 pub use passes::{Pass, Passes, SavedFile};
 pub use worker::ReusingWorker;

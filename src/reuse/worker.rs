@@ -72,7 +72,8 @@ impl<W: Inspect> ReusingWorker<W> {
         }
         let has_failed = || self.failed.lock().expect("no holder panics").contains(&key.digest());
         // A repeat's files have its own name. A login may have appeared since the job was prepared.
-        let is_plain = without_repeat(&id) == id && (result.logins.is_empty() || context.mock);
+        let is_plain =
+            without_repeat(&id) == id && !result.stale_image && (result.logins.is_empty() || context.mock);
         if result.verdict == Verdict::Passed && is_plain && !has_failed() && !self.inner().has_drifted() {
             let staged = match file_sets(job).is_empty() {
                 true => None,

@@ -1,6 +1,6 @@
 //! Decides which job is prepared next, so that builds, descriptors and memory follow `-j`. Pure.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 
 use crate::plan::Job;
 
@@ -21,11 +21,7 @@ impl PreparationQueue {
     pub fn new<'a>(slots: usize, jobs: impl IntoIterator<Item = (usize, &'a Job)>) -> Self {
         let (mut cold, mut groups) = (VecDeque::<VecDeque<usize>>::new(), HashMap::new());
         for (number, job) in jobs {
-            let images: BTreeSet<_> = job
-                .containers()
-                .flat_map(|container| container.tools.values().chain([&container.image]))
-                .collect();
-            let group = *groups.entry(images).or_insert_with(|| {
+            let group = *groups.entry(job.images()).or_insert_with(|| {
                 cold.push_back(VecDeque::new());
                 cold.len() - 1
             });

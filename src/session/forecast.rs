@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Session;
 use crate::plan::{Image, Job};
-use crate::reuse::{Conditions, Part, Pass, Passes, SavedFile, file_sets, image_names};
+use crate::reuse::{Conditions, Part, Pass, Passes, SavedFile, file_sets};
 use crate::worker::Inspect;
 use crate::worker::docker::DockerWorker;
 
@@ -19,6 +19,8 @@ pub struct Forecast {
     pub reason: Option<String>,
     pub builds: Vec<String>,
     pub pulls: Vec<String>,
+    /// `job`, or the names of services, whose `setup` would run.
+    pub setups: Vec<String>,
     /// What differs from the job's last pass.
     pub changed: Vec<String>,
     pub changed_files: Vec<String>,
@@ -83,11 +85,24 @@ impl<'a> Forecaster<'a> {
                 (None, None) => "no pass of it is kept".to_owned(),
             },
         };
-        Ok(Forecast { reason: Some(reason), ..forecast })
+        Ok(Forecast { reason: Some(reason), setups: self.missing_setups(job).await?, ..forecast })
+    }
+
+    async fn missing_setups(&self, job: &Job) -> Result<Vec<String>> {
+        let (worker, mut missing) = (&self.conditions.worker, Vec::new());
+        let names = ["job"].into_iter().chain(job.services.iter().map(|service| service.name.as_str()));
+        for (name, container) in names.zip(job.containers()).filter(|(_, it)| it.setup.is_some()) {
+            let found = match worker.images().existing(&container.image).await? {
+                Some(base) => worker.look_up_setup(job, container, &base).await?.and_then(|(_, image)| image),
+                None => None,
+            };
+            missing.extend(found.is_none().then(|| name.to_owned()));
+        }
+        Ok(missing)
     }
 
     async fn add_missing_images(&self, job: &Job, forecast: &mut Forecast) -> Result<()> {
-        let mut names: Vec<_> = image_names(job).into_iter().collect();
+        let mut names: Vec<_> = job.images().into_iter().collect();
         let mut seen = BTreeSet::new();
         while let Some(name) = names.pop() {
             if !seen.insert(name) || self.conditions.worker.images().existing(name).await?.is_some() {

@@ -93,6 +93,19 @@ fn a_job_runs_again_only_if_its_need_hands_over_something_else() {
 }
 
 #[test]
+fn a_setups_inputs_count_and_a_stale_setup_leaves_no_pass() {
+    let project = Project::new();
+    project.file("lock", "good").file("src", "");
+    project.recipe("job", "setup: { run: cp lock deps, inputs: [lock] }\ninputs: [src]\nrun: grep good deps");
+    assert_eq!(forecast(&project, "job")["setups"], json!(["job"]));
+    project.run("job --reuse").exits(0);
+    project.file("src", "edited");
+    assert_eq!(forecast(&project, "job")["setups"], json!([]));
+    project.file("lock", "bad").run("job --reuse --no-build").exits(0);
+    project.run("job --reuse").exits(1);
+}
+
+#[test]
 fn luck_is_never_reused() {
     let project = Project::new();
     let fails_the_second_time = "echo >> /c/runs; test $(wc -l < /c/runs) != 2";

@@ -110,3 +110,30 @@ fn flags_that_cannot_be_repeated_are_refused() {
     project.run("job --watch --ref HEAD").exits(2).says("a commit does not change");
     project.run("job --watch --copy-back '*'").exits(2).says("--copy-back");
 }
+
+#[test]
+fn each_round_gets_fresh_services_that_were_started_before_it() {
+    let project = Project::new();
+    let service = "run: 'mkdir /tmp/www; hostname > /tmp/www/name; echo serving; httpd -f -p 80 -h /tmp/www'";
+    let job =
+        "run: echo round $(cat README) met $(printf 'GET /name HTTP/1.0\\r\\n\\r\\n' | nc web 80 | tail -1)";
+    project.file("README", "1");
+    project.recipe("job", &format!("services: {{ web: {{ {service}, ready: {{ tcp: 80 }} }} }}\n{job}"));
+    let out = project.scratch("out");
+    let run = project.spawn(&format!("job --watch -v --out {}", out.display()));
+    hear(&run, "Watching", 1);
+    // The first round's may not be gone yet.
+    let waiting = || {
+        let runs = fs::read_dir(project.state().join("live")).unwrap().map(|it| it.unwrap().file_name());
+        let running = runs.flat_map(|run| labelled("ps", &format!("ocdock.run={}", run.display())));
+        Vec::from_iter(running.filter(|id| !run.stderr().contains(id)))
+    };
+    run.wait_until("a service waits", |_| waiting().len() == 1);
+    let ahead = waiting().remove(0);
+
+    project.file("README", "2");
+    hear(&run, "Watching", 2);
+    assert!(run.stderr().contains(&format!("round 2 met {ahead}")), "{ahead}\n{run}");
+    assert_eq!(crate::logins::files_holding(&out.join("logs"), "serving").len(), 1);
+    end(&project, run);
+}

@@ -2,12 +2,13 @@
 
 mod changes;
 mod keys;
+mod services;
 mod trigger;
 mod worker;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 use futures::FutureExt;
@@ -21,8 +22,12 @@ use crate::report::{self, text};
 use crate::run::{Interrupted, Signals};
 use crate::worker::Worker;
 use changes::Changes;
+use services::Services;
 use trigger::{Cause, Reading, Trigger};
 use worker::{Ongoing, RoundWorker};
+
+/// How long a round has the machine to itself before the next one's services start.
+const HEAD_START: Duration = Duration::from_secs(2);
 
 type Next = (Cause, Result<Reading>);
 
@@ -34,6 +39,7 @@ struct Watch {
     events: Receiver,
     trigger: Trigger,
     ongoing: Arc<Ongoing>,
+    services: Services,
     /// For each earlier round its tasks, and the one that tidies up after them.
     earlier: Vec<(TaskTracker, JoinHandle<()>)>,
 }
@@ -49,8 +55,8 @@ pub async fn watch(caller: Caller, options: RunOptions, signals: &mut Signals) -
     let changes = Changes::watch(&session.project.checkout, session.project.source.path(), folder.clone())?;
     let first = signals.interrupt(Reading::of(session)).await?;
     let ((sender, events), trigger) = (event::channel(), Trigger::after(&first, changes)?);
-    let (ongoing, earlier) = Default::default();
-    let mut watch = Watch { caller, folder, sender, events, trigger, ongoing, earlier };
+    let (ongoing, services, earlier) = Default::default();
+    let mut watch = Watch { caller, folder, sender, events, trigger, ongoing, services, earlier };
 
     let mut next = (Cause::Start, Ok(first));
     let ended = loop {
@@ -122,6 +128,7 @@ impl Watch {
         let snapshot = std::future::ready(Ok(snapshot)).boxed().shared();
         let start = async {
             let started = session.start_on(Results::Kept, live, snapshot, self.sender.clone()).await?;
+            started.worker.services_ahead.get_or_init(|| self.services.ahead.clone());
             let worker = Arc::new(RoundWorker {
                 inner: Arc::new(session.reusing(started.worker.clone())?),
                 ongoing: self.ongoing.clone(),
@@ -137,8 +144,16 @@ impl Watch {
         self.events.pending().into_iter().for_each(|event| self.between_rounds(event));
 
         let info = session.describe(&started, started_at);
+        let slots = info.parallel;
         let mut reporter = session.reporter(&started.worker, None, &self.events)?;
+        let start_services = || self.services.start_ahead(&session, &started.worker, slots);
+        let start_services_soon = async {
+            tokio::time::sleep(HEAD_START).await;
+            start_services().await;
+            std::future::pending().await
+        };
         let ended = tokio::select! {
+            never = start_services_soon => never,
             outcome = session.dispatch(worker.clone(), info, &mut self.events, &mut reporter, signals) => Ok(outcome),
             next = self.trigger.next() => Err(next),
         };
@@ -155,7 +170,7 @@ impl Watch {
                 match outcome.cancelled {
                     Some(cause) if cause.is_signal() => bail!(Interrupted(cause)),
                     Some(cause @ CancelCause::EngineLost) => bail!(Unreachable::new(cause.describe())),
-                    _ => Ok(None),
+                    _ => signals.interrupt(start_services().map(|()| Ok(None))).await,
                 }
             }
             Err(next) => {
@@ -172,7 +187,7 @@ impl Watch {
     }
 
     async fn end(&mut self) {
-        self.ongoing.cancel_all().await;
+        tokio::join!(self.ongoing.cancel_all(), self.services.end());
         futures::future::join_all(self.earlier.drain(..).map(|(_, tidy_up)| tidy_up)).await;
         self.events.pending().into_iter().for_each(|event| self.between_rounds(event));
     }

@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::download::some_of;
 use super::globs::Globs;
 use super::verdict::make_error;
 use super::{RunContext, artifacts};
@@ -17,6 +16,7 @@ use crate::event::{JobResult, Verdict};
 use crate::mask::Masker;
 use crate::plan::Job;
 use crate::report::text::count;
+use crate::report::text::some_of;
 use changes::Version;
 pub use changes::{Changes, Listing};
 use checkout::{Checkout, is_in_git};

@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use futures::TryStreamExt;
+use futures::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::launch::{Launch, Started};
@@ -58,11 +59,16 @@ pub async fn attempt(
     if number > 1 {
         set_aside(context, job, &logs, number - 1);
     }
-    let arranged = cancel.run_until_cancelled(AttemptContext::new(worker, prepared, None)).await;
-    let attempt = match arranged.unwrap_or(Err(Stop::Cancelled)) {
-        Ok(attempt) => attempt,
-        Err(stop) => return stop.into(),
+    let arrange = async {
+        let ahead = worker.services_ahead.get().map(|ahead| ahead.take(worker, job));
+        let (services, logs) = OptionFuture::from(ahead).await.flatten().unzip();
+        Ok((AttemptContext::new(worker, prepared, services).await?, logs.unwrap_or_default()))
     };
+    let (attempt, earlier_logs) =
+        match cancel.run_until_cancelled(arrange).await.unwrap_or(Err(Stop::Cancelled)) {
+            Ok(arranged) => arranged,
+            Err(stop) => return stop.into(),
+        };
 
     let started = Instant::now();
     let mut changes = None;
@@ -81,6 +87,9 @@ pub async fn attempt(
         notes.push("artifacts: not collected, as the job was cut short".to_owned());
     }
     attempt.services.stop();
+    if let Err(error) = earlier_logs.copy_to(&context.folder) {
+        context.events.notice(format!("cannot keep the logs of the services of {}: {error}", job.id));
+    }
     let mut result =
         result.unwrap_or_else(|stop| JobResult { seconds: started.elapsed().as_secs_f64(), ..stop.into() });
 

@@ -1,5 +1,6 @@
 //! Runs jobs as containers on one Docker engine.
 
+mod ahead;
 mod attempt;
 mod inspect;
 mod launch;
@@ -13,7 +14,7 @@ mod shell;
 mod sweep;
 mod write_back;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use tokio::sync::OnceCell;
@@ -27,6 +28,7 @@ use crate::once::OncePerKey;
 use crate::plan::Job;
 use crate::report::text;
 use crate::stage::Stager;
+pub use ahead::ServicesAhead;
 pub(super) use prepare::PreparedContainer;
 pub use shell::ShellRequest;
 pub use sweep::sweep;
@@ -45,6 +47,8 @@ pub struct DockerWorker {
     stager: OnceCell<Stager>,
     cache_volumes: OncePerKey<String, ()>,
     checked_cache_paths: OncePerKey<String, ()>,
+    /// Set under `--watch`.
+    pub services_ahead: OnceLock<ServicesAhead>,
     /// A killed run was swept at the start, when the engine may not have finished its last requests.
     sweep_again_at_end: bool,
 }
@@ -64,6 +68,7 @@ impl DockerWorker {
             images,
             snapshot,
             stager: OnceCell::new(),
+            services_ahead: OnceLock::new(),
             cache_volumes: OncePerKey::default(),
             checked_cache_paths: OncePerKey::default(),
         };

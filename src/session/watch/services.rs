@@ -1,0 +1,35 @@
+//! Starts the next round's services. They get a worker of their own, as they outlive the round's.
+
+use tokio_util::task::TaskTracker;
+
+use crate::session::{Results, Session};
+use crate::worker::Inspect;
+use crate::worker::docker::{DockerWorker, ServicesAhead};
+
+#[derive(Default)]
+pub struct Services {
+    pub ahead: ServicesAhead,
+    workers: TaskTracker,
+}
+
+impl Services {
+    /// A failure is not told: the next round then starts its own services, and tells its own.
+    pub async fn start_ahead(&self, session: &Session, round: &DockerWorker, most: usize) {
+        let jobs = self.ahead.missing(round.context(), &session.plan.jobs, most);
+        // The way to a host's port is an attempt's own.
+        if jobs.is_empty() || !session.options.host_ports.is_empty() {
+            return;
+        }
+        let Ok(live) = session.project.caller.state.begin_run() else { return };
+        let (unheard, _) = crate::event::channel();
+        if let Ok(started) = session.start_on(Results::Discarded, live, round.snapshot(), unheard).await {
+            self.workers.spawn(self.ahead.start(started.worker, jobs));
+        }
+    }
+
+    pub async fn end(&self) {
+        self.ahead.end();
+        self.workers.close();
+        self.workers.wait().await
+    }
+}

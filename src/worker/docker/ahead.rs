@@ -1,0 +1,136 @@
+//! Services that are started before their job's attempt, so that a round of `--watch` need not wait for them.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use futures::FutureExt;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+use super::DockerWorker;
+use super::attempt::AttemptContext;
+use super::services::ServiceGroup;
+use crate::digest::Digest;
+use crate::log;
+use crate::plan::{Action, Container, Job, Service};
+use crate::worker::{RunContext, Worker};
+
+/// By job id. They end when they are dropped.
+#[derive(Clone, Default)]
+pub struct ServicesAhead(Arc<Mutex<HashMap<String, Starting>>>);
+
+struct Starting {
+    recipe: String,
+    started: AbortOnDropHandle<Option<Started>>,
+}
+
+struct Started {
+    group: ServiceGroup,
+    images: Vec<String>,
+    logs: Logs,
+}
+
+/// They are written in another run's folder, so that they replace no log of the round before.
+#[derive(Default)]
+pub(super) struct Logs(Vec<(String, File)>);
+
+impl ServicesAhead {
+    /// Of the first `most` jobs that can have services waiting, those that have none. It ends all other jobs'.
+    pub fn missing(&self, context: &RunContext, jobs: &[Job], most: usize) -> Vec<Job> {
+        let wanted: Vec<_> = jobs.iter().filter_map(only_services).take(most).collect();
+        let mut waiting = self.waiting();
+        waiting.retain(|id, it| wanted.iter().any(|job| job.id == *id && recipe(context, job) == it.recipe));
+        wanted.into_iter().filter(|job| !waiting.contains_key(&job.id)).collect()
+    }
+
+    /// `worker` serves only these services. The future ends when they have, and must be polled until then.
+    pub fn start(&self, worker: Arc<DockerWorker>, jobs: Vec<Job>) -> impl Future<Output = ()> + use<> {
+        let tasks = TaskTracker::new();
+        for job in jobs {
+            let (id, recipe) = (job.id.clone(), recipe(&worker.context, &job));
+            let started = AbortOnDropHandle::new(tasks.spawn(start(worker.clone(), job)));
+            self.waiting().insert(id, Starting { recipe, started });
+        }
+        tasks.close();
+        async move {
+            tasks.wait().await;
+            worker.tidy_up().await
+        }
+    }
+
+    pub fn end(&self) {
+        self.waiting().clear();
+    }
+
+    /// Nothing if they have failed or are outdated: the attempt then starts its own, and tells what goes wrong.
+    pub(super) async fn take(&self, worker: &DockerWorker, job: &Job) -> Option<(ServiceGroup, Logs)> {
+        let (job, context) = (only_services(job)?, &worker.context);
+        let starting = self.waiting().remove(&job.id).filter(|it| it.recipe == recipe(context, &job))?;
+        let Started { group, images: theirs, logs } = starting.started.await.ok()??;
+        let is_sound = theirs == images(worker, &job).await? && group.failure().now_or_never().is_none();
+        is_sound.then_some((group, logs))
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, HashMap<String, Starting>> {
+        self.0.lock().expect("no holder panics")
+    }
+}
+
+impl Logs {
+    pub fn copy_to(self, folder: &Path) -> io::Result<()> {
+        for (name, mut file) in self.0 {
+            std::fs::create_dir_all(folder.join(&name).parent().unwrap_or(folder))?;
+            io::copy(&mut file, &mut File::create(folder.join(name))?)?;
+        }
+        Ok(())
+    }
+}
+
+async fn start(worker: Arc<DockerWorker>, job: Job) -> Option<Started> {
+    let prepared = worker.prepare(Arc::new(job)).await.ok()?;
+    let attempt = AttemptContext::new(&worker, &prepared, None).await.ok()?;
+    attempt.services.start(&attempt).await.ok()?;
+    let names = prepared.job.services.iter().map(|it| log::service_log(&prepared.job.id, &it.name));
+    let logs =
+        names.filter_map(|name| Some((name.clone(), File::open(worker.context.folder.join(name)).ok()?)));
+    let logs = Logs(logs.collect());
+    let images = images(&worker, &prepared.job).await?;
+    Some(Started { group: attempt.services, images, logs })
+}
+
+/// The job, less its own work and the services that depend on files, logins or what other jobs do meanwhile.
+fn only_services(job: &Job) -> Option<Job> {
+    let mut services: Vec<Service> = Vec::new();
+    for service in job.services.iter().filter(|_| job.locks.is_empty()) {
+        let Container { checkout, setup, cache, auth, .. } = &service.container;
+        let has_its_needs = service.needs.iter().all(|need| services.iter().any(|it| it.name == *need));
+        if has_its_needs && !checkout && setup.is_none() && cache.is_empty() && auth.is_empty() {
+            services.push(service.clone());
+        }
+    }
+    let image = services.first()?.container.image.clone();
+    let main = Container { image, action: Action::Command(vec!["true".to_owned()]), ..Default::default() };
+    let Job { id, offline, random, timeout, .. } = job.clone();
+    Some(Job { id, main, services, offline, random, timeout, ..Default::default() })
+}
+
+fn recipe(context: &RunContext, job: &Job) -> String {
+    let mut digest = Digest::new("services");
+    digest.add(format!("{job:?}")).add(&context.trust_domain);
+    let paths = job.containers().flat_map(|container| &container.files);
+    for file in paths.flat_map(|path| context.pack.under(path)).flatten() {
+        digest.add(file.path).add([u8::from(file.executable)]).add(file.bytes);
+    }
+    digest.finish()
+}
+
+/// The ids of the images that its services run in or take tools from.
+async fn images(worker: &DockerWorker, job: &Job) -> Option<Vec<String>> {
+    let mut ids = Vec::new();
+    for name in job.images() {
+        ids.push(worker.images.get(name).await.ok()?.details.id.clone());
+    }
+    Some(ids)
+}
