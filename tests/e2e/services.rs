@@ -4,7 +4,8 @@ use std::time::UNIX_EPOCH;
 
 use rustix::process::Signal;
 
-use crate::harness::{IMAGE, Project, docker, wait_until};
+use crate::harness::{IMAGE, Project, docker, labelled, wait_until};
+use crate::logins::{AUTH, REFRESH, logged_in, wait_for_line};
 
 #[test]
 fn every_kind_of_readiness_is_waited_for() {
@@ -82,7 +83,7 @@ fn mock_and_offline_jobs_have_no_route_out() {
     project.recipe("served", "services: { db: { run: sleep 1000 } }\nrun: sleep 1000");
     let run = project.spawn("served --mock");
     run.wait_until("both run", |run| run.running().len() == 2);
-    let network = crate::harness::labelled("network ls", &format!("ocdock.run={}", run.id())).remove(0);
+    let network = labelled("network ls", &format!("ocdock.run={}", run.id())).remove(0);
     assert_eq!(docker(&format!("network inspect -f {{{{.Internal}}}} {network}")), "true");
     run.signal(Signal::INT);
     run.exits(130);
@@ -292,4 +293,36 @@ fn a_number_has_a_name_and_shm_its_size() {
     let script = "echo $(whoami) $(id -gn) $(df -k /dev/shm | awk 'END { print $2 }'); id -u app";
     project.recipe("r", &format!("user: '4242:4343'\nshm: 200m\nrun: {script}"));
     assert_eq!(project.run("r").exits(0).log("r"), "ocdock ocdock 204800\n1000\n");
+}
+
+#[test]
+fn after_a_kill_a_first_process_is_stopped_and_keeps_only_the_token_to_write_back() {
+    let project = logged_in(Project::new());
+    project.recipe(
+        "r",
+        &format!(r#"
+        services:
+          api:
+            auth: [tool, other]
+            command: [sh, -c, 'sed -i s/{REFRESH}/rotated-token/ ~/.tool/auth.json; echo api runs; exec httpd -f']
+        run: sleep 1000
+        "#),
+    );
+    let run = project.spawn("r --refresh write-back");
+    wait_for_line(&run, "api runs");
+    let service =
+        labelled(&format!("ps --filter label=ocdock.run={}", run.id()), "ocdock.holds-refresh-token")
+            .remove(0);
+    let files = || docker(&format!("diff {service}"));
+    assert!(files().contains("/root/.other/token"));
+    run.signal(Signal::KILL);
+    wait_until("nothing runs", || run.running().is_empty());
+    assert!(
+        !files().contains("/root/.other/token") && files().contains("/root/.tool/auth.json"),
+        "{}",
+        files()
+    );
+    run.wait();
+    project.run("clean").exits(0).says("saved a job's refreshed login");
+    assert!(std::fs::read_to_string(project.home.join(AUTH)).unwrap().contains("rotated"));
 }
