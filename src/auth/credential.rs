@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use super::{Denial, GrantedFile, Loan, Refresh, expiry, pointer, secrets};
+use super::{Denial, GrantedFile, Refresh, WriteBack, expiry, pointer, secrets};
 use crate::pack::login::{JsonPointer, LoginFile};
 
 /// Not empty, because some readers take a login without a refresh token for none.
@@ -93,8 +93,10 @@ pub fn examine(rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Resul
         })
         .chain(note)
         .collect();
-    let loan = (source.on_host.filter(|_| terms.refresh == Refresh::WriteBack && !refresh_tokens.is_empty()))
-        .map(|on_host| Loan::new(source.path, on_host, &source.content, &refresh_tokens, access_tokens));
+    let write_back = (source
+        .on_host
+        .filter(|_| terms.refresh == Refresh::WriteBack && !refresh_tokens.is_empty()))
+    .map(|on_host| WriteBack::new(source.path, on_host, &source.content, &refresh_tokens, access_tokens));
     let withheld = withholds && !refresh_tokens.is_empty();
     let secrets = secrets_in(rules, &source.content);
     if withheld {
@@ -106,7 +108,7 @@ pub fn examine(rules: &LoginFile, source: Source<'_>, terms: Terms<'_>) -> Resul
     } else {
         render(&document, &source.content)
     };
-    let file = GrantedFile { withheld, loan, ..GrantedFile::new(source.path, content, secrets) };
+    let file = GrantedFile { withheld, write_back, ..GrantedFile::new(source.path, content, secrets) };
     Ok(Credential {
         file,
         providers: providers.into_iter().flatten().collect(),

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use secrecy::{ExposeSecret, SecretSlice, SecretString};
 
-use super::{Loan, secrets};
+use super::{WriteBack, secrets};
 
 #[derive(Debug, Clone, Default)]
 pub struct Grant {
@@ -30,7 +30,7 @@ pub struct GrantedFile {
     /// A dummy stands in for a refresh token.
     pub withheld: bool,
     /// Under write-back, how to return the file's refresh tokens.
-    pub loan: Option<Loan>,
+    pub write_back: Option<WriteBack>,
     pub(super) secrets: Vec<SecretString>,
 }
 
@@ -42,15 +42,15 @@ impl GrantedFile {
             content: content.into(),
             executable: false,
             withheld: false,
-            loan: None,
+            write_back: None,
             secrets,
         }
     }
 }
 
 impl Grant {
-    pub fn loans(&self) -> impl Iterator<Item = &Loan> {
-        self.files.iter().filter_map(|file| file.loan.as_ref())
+    pub fn write_backs(&self) -> impl Iterator<Item = &WriteBack> {
+        self.files.iter().filter_map(|file| file.write_back.as_ref())
     }
 
     /// Every value to mask.

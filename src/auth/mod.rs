@@ -25,7 +25,7 @@ use std::path::PathBuf;
 pub use self::grant::{Grant, GrantedFile};
 pub use self::index::LoginIndex;
 pub use self::profile::source_profile;
-pub use self::rotation::{Loan, Returned};
+pub use self::rotation::{Returned, WriteBack};
 pub use self::vault::{LoginStatus, Vault};
 
 /// What becomes of refresh tokens.

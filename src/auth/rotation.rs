@@ -17,7 +17,7 @@ use crate::state::State;
 
 /// A file whose refresh tokens a container has. It holds no secret, so it can be kept for after a crash.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Loan {
+pub struct WriteBack {
     /// Under the container user's home.
     pub path: String,
     /// With links resolved: one file has one name, and a link to it survives the write.
@@ -37,7 +37,7 @@ pub enum Returned {
     SetAside(String),
 }
 
-impl Loan {
+impl WriteBack {
     pub(super) fn new(
         path: &str,
         on_host: &Path,
@@ -95,7 +95,7 @@ impl Loan {
     fn save(&self, theirs: &Value) -> Result<()> {
         let before = fs::read(&self.on_host)?;
         let mut ours = credential::parse(&before).map_err(|cause| anyhow::anyhow!("it {cause}"))?;
-        // A sweep may come to a loan that was saved just before the crash.
+        // A sweep may come to a token that was saved just before the crash.
         if self.rotated(theirs).all(|place| ours.pointer(place) == theirs.pointer(place)) {
             return Ok(());
         }

@@ -106,7 +106,7 @@ impl Host {
 
     fn take_back(&self, grant: &Grant, content: impl ToString) -> Returned {
         let state = State::at(self.home.path().join("state"));
-        grant.files[0].loan.as_ref().unwrap().take_back(content.to_string().as_bytes(), &state).unwrap()
+        grant.files[0].write_back.as_ref().unwrap().take_back(content.to_string().as_bytes(), &state).unwrap()
     }
 }
 

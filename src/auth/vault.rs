@@ -152,8 +152,8 @@ impl Vault {
 
     fn add(&self, grant: &mut Grant, name: &str, login: &Login, mut finding: Finding, with_settings: bool) {
         if finding.is_login() && !self.access.mock {
-            let is_lent = finding.files.iter().any(|file| file.loan.is_some());
-            let most = if is_lent { Some(1) } else { login.max_jobs.map(|most| most.get() as usize) };
+            let writes_back = finding.files.iter().any(|file| file.write_back.is_some());
+            let most = if writes_back { Some(1) } else { login.max_jobs.map(|most| most.get() as usize) };
             grant.limits.extend(most.map(|most| (name.to_owned(), most)));
         }
         if with_settings && !login.settings.is_empty() && !self.access.mock && self.readable.contains(name) {
@@ -169,7 +169,7 @@ impl Vault {
         for file in finding.files {
             // Where two logins name one file, the copy that has been through `withhold` is the one to keep.
             match grant.files.iter_mut().find(|known| known.path == file.path) {
-                Some(known) if file.withheld || file.loan.is_some() => *known = file,
+                Some(known) if file.withheld || file.write_back.is_some() => *known = file,
                 Some(_) => {}
                 None => grant.files.push(file),
             }

@@ -27,7 +27,7 @@ use super::archive::{first_cause, produce};
 use super::connect::pin_version;
 use super::file_sync::{BuildFiles, DOCKERFILE};
 use super::registry::RegistryLogins;
-use super::session::Session;
+use super::session::BuildSession;
 use super::{Doing, Engine, Labels, Proxies, follow, hijack};
 use crate::clock;
 use crate::error::Fixable;
@@ -76,7 +76,7 @@ impl Engine {
         let files = tokio::task::spawn_blocking(move || BuildFiles::spool(&spooled, write_context)).await??;
         let channel = self.connect_to_buildkit().await.context("cannot reach the engine's builder")?;
         let mut control = ControlClient::new(channel).max_decoding_message_size(usize::MAX);
-        let session = Session::open(&mut control, files, spec.logins.clone()).await?;
+        let session = BuildSession::open(&mut control, files, spec.logins.clone()).await?;
 
         let mut watcher = control.clone();
         let narrated = async {

@@ -26,7 +26,7 @@ use crate::digest::random_hex;
 const MESSAGE_BYTES: usize = 256 * 1024;
 
 /// Ends when dropped.
-pub struct Session {
+pub struct BuildSession {
     pub id: String,
     _serving: DropGuard,
 }
@@ -35,7 +35,7 @@ struct Services {
     logins: RegistryLogins,
 }
 
-impl Session {
+impl BuildSession {
     pub async fn open(
         control: &mut ControlClient<Channel>,
         files: BuildFiles,

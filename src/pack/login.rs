@@ -201,7 +201,7 @@ fn check_home_path(path: &str) -> Result<(), String> {
     let parts = || path.strip_suffix('/').unwrap_or(path).split('/');
     if path.starts_with('~') || path.contains('\0') || parts().any(|part| matches!(part, "" | "." | "..")) {
         return Err(format!(
-            "`{path}` is no path under the home folder: write it like `.tool/auth.json`, \
+            "`{path}` is not a path under the home folder: write it like `.tool/auth.json`, \
              without `.`, `..`, `~` or a leading `/`"
         ));
     }
@@ -209,7 +209,7 @@ fn check_home_path(path: &str) -> Result<(), String> {
         return Err(format!("`{path}` has `**`: name the folder instead, which brings all that is in it"));
     }
     match parts().find_map(|part| globset::Glob::new(part).err()) {
-        Some(error) => Err(format!("`{path}` is no valid glob: {}", error.kind())),
+        Some(error) => Err(format!("`{path}` is not a valid glob: {}", error.kind())),
         None => Ok(()),
     }
 }
@@ -225,14 +225,14 @@ fn check_variable(name: &str) -> Result<(), String> {
     if is_variable(name) {
         return Ok(());
     }
-    Err(format!("`{name}` is no variable name: use letters, digits and `_`"))
+    Err(format!("`{name}` is not a variable name: use letters, digits and `_`"))
 }
 
 fn check_variable_pattern(pattern: &str) -> Result<(), String> {
     if is_variable(&pattern.strip_suffix('*').unwrap_or(pattern).replace("{PROVIDER}", "P")) {
         return Ok(());
     }
-    Err(format!("`{pattern}` is no variable name: use letters, digits and `_`, and `*` only after them"))
+    Err(format!("`{pattern}` is not a variable name: use letters, digits and `_`, and `*` only after them"))
 }
 
 impl Relocation {

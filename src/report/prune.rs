@@ -22,7 +22,7 @@ impl Keep {
             "" => Ok(Self(100)),
             "all" => Ok(Self(usize::MAX)),
             number => number.parse().ok().filter(|&runs| runs > 0).map(Self).ok_or_else(|| {
-                UsageError::new(format!("{VARIABLE} is {number:?}, which is no number of runs"))
+                UsageError::new(format!("{VARIABLE} is {number:?}, which is not a number of runs"))
                     .hint("set it to 1 or more, or to `all`")
             }),
         }
@@ -32,7 +32,7 @@ impl Keep {
 /// Removes all but the newest runs. What cannot be removed now is tried again by the next run.
 pub fn old_runs(state: &State, Keep(newest): Keep) {
     for folder in history::folders(state).into_iter().skip(newest) {
-        // A folder that is not named after its run is somebody's --out.
+        // A folder that is not named after its run is a user's --out.
         let is_ours = journal::read_start(&folder).is_some_and(|info| folder.ends_with(info.run));
         if is_ours && !journal::is_live(&folder) {
             let _ = fs::remove_dir_all(folder);

@@ -80,8 +80,11 @@ impl LoginFolder {
 /// What a container removes before it ends, so that no login stays on the engine's disk.
 /// A file that is to be written back stays, as it may be the only copy of a rotated token.
 pub fn files_to_wipe(grant: &Grant, home: &str, uploaded: bool) -> Vec<String> {
-    let copies =
-        grant.files.iter().filter(|file| file.loan.is_none()).map(|file| format!("{home}/{}", file.path));
+    let copies = grant
+        .files
+        .iter()
+        .filter(|file| file.write_back.is_none())
+        .map(|file| format!("{home}/{}", file.path));
     copies.chain(uploaded.then(|| HOST_AUTH.to_owned())).collect()
 }
 

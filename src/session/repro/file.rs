@@ -85,7 +85,7 @@ pub fn open(path: &Path) -> Result<Opened> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
     read.map_err(Into::into).and_then(|_| parse(bytes)).map_err(|error| {
-        let message = format!("{} is no usable repro file: {error:#}", path.display());
+        let message = format!("{} is not a usable repro file: {error:#}", path.display());
         UsageError::new(message).hint("get it again, whole, from whoever ran `ocdock repro JOB`").into()
     })
 }
@@ -102,12 +102,12 @@ fn parse(bytes: Vec<u8>) -> Result<Opened> {
     let repro: Repro = serde_json::from_slice(json)?;
     match &repro.subject {
         Subject { release: Some(release), .. } => {
-            ensure!(semver::Version::parse(release).is_ok(), "{release:?} is no version")
+            ensure!(semver::Version::parse(release).is_ok(), "{release:?} is not a version")
         }
         Subject { commit: Some(commit), .. } => {
             ensure!(
                 commit.len() >= 40 && commit.chars().all(|c| c.is_ascii_hexdigit()),
-                "{commit:?} is no commit"
+                "{commit:?} is not a commit"
             )
         }
         _ => anyhow::bail!("it names neither a commit nor a release"),

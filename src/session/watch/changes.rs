@@ -23,7 +23,7 @@ const LONGEST_BURST: Duration = Duration::from_secs(1);
 /// There one watch covers a tree. Linux needs one for each folder, and has a limited number.
 const WATCHES_TREES: bool = cfg!(target_os = "macos");
 
-pub struct Changes {
+pub struct FileEvents {
     watcher: RecommendedWatcher,
     root: PathBuf,
     watched: HashSet<PathBuf>,
@@ -32,7 +32,7 @@ pub struct Changes {
     arrivals: Arc<Mutex<HashSet<PathBuf>>>,
 }
 
-impl Changes {
+impl FileEvents {
     /// What happens under `results` is ocdock's own doing.
     pub fn watch(root: &Path, pack: Option<&Path>, results: PathBuf) -> Result<Self> {
         let (heard, arrivals) = (Arc::<Notify>::default(), Arc::<Mutex<HashSet<PathBuf>>>::default());

@@ -21,15 +21,15 @@ use crate::event::{self, CancelCause, Event, Receiver, Sender};
 use crate::report::{self, text};
 use crate::run::{Interrupted, Signals};
 use crate::worker::Worker;
-use changes::Changes;
-use services::Services;
-use trigger::{Cause, Reading, Trigger};
+use changes::FileEvents;
+use services::NextServices;
+use trigger::{Cause, RoundInput, Trigger};
 use worker::{Ongoing, RoundWorker};
 
 /// How long a round has the machine to itself before the next one's services start.
 const HEAD_START: Duration = Duration::from_secs(2);
 
-type Next = (Cause, Result<Reading>);
+type Next = (Cause, Result<RoundInput>);
 
 struct Watch {
     caller: Caller,
@@ -39,7 +39,7 @@ struct Watch {
     events: Receiver,
     trigger: Trigger,
     ongoing: Arc<Ongoing>,
-    services: Services,
+    services: NextServices,
     /// For each earlier round its tasks, and the one that tidies up after them.
     earlier: Vec<(TaskTracker, JoinHandle<()>)>,
 }
@@ -52,8 +52,9 @@ pub async fn watch(caller: Caller, options: RunOptions, signals: &mut Signals) -
     let options = RunOptions { reuse: true, out: Some(out), ..options };
     let session = Session::new(Project::open(caller.clone(), &options)?, options)?;
     let folder = session.results_folder(&own.id)?;
-    let changes = Changes::watch(&session.project.checkout, session.project.source.path(), folder.clone())?;
-    let first = signals.interrupt(Reading::of(session)).await?;
+    let changes =
+        FileEvents::watch(&session.project.checkout, session.project.source.path(), folder.clone())?;
+    let first = signals.interrupt(RoundInput::of(session)).await?;
     let ((sender, events), trigger) = (event::channel(), Trigger::after(&first, changes)?);
     let (ongoing, services, earlier) = Default::default();
     let mut watch = Watch { caller, folder, sender, events, trigger, ongoing, services, earlier };
@@ -121,10 +122,10 @@ impl Watch {
     async fn round(
         &mut self,
         cause: &Cause,
-        reading: Reading,
+        reading: RoundInput,
         signals: &mut Signals,
     ) -> Result<Option<Next>> {
-        let (started_at, Reading { session, live, snapshot, .. }) = (SystemTime::now(), reading);
+        let (started_at, RoundInput { session, live, snapshot, .. }) = (SystemTime::now(), reading);
         let snapshot = std::future::ready(Ok(snapshot)).boxed().shared();
         let start = async {
             let started = session.start_on(Results::Kept, live, snapshot, self.sender.clone()).await?;

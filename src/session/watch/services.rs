@@ -7,12 +7,12 @@ use crate::worker::Inspect;
 use crate::worker::docker::{DockerWorker, ServicesAhead};
 
 #[derive(Default)]
-pub struct Services {
+pub struct NextServices {
     pub ahead: ServicesAhead,
     workers: TaskTracker,
 }
 
-impl Services {
+impl NextServices {
     /// A failure is not told: the next round then starts its own services, and tells its own.
     pub async fn start_ahead(&self, session: &Session, round: &DockerWorker, most: usize) {
         let jobs = self.ahead.missing(round.context(), &session.plan.jobs, most);

@@ -7,7 +7,7 @@ use anyhow::Result;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep_until};
 
-use super::changes::Changes;
+use super::changes::FileEvents;
 use super::keys::Keys;
 use crate::digest::Digest;
 use crate::plan::Git;
@@ -21,7 +21,7 @@ const REST: u32 = 4;
 const LONGEST_REST: Duration = Duration::from_secs(2);
 
 /// The pack and the files at one moment.
-pub struct Reading {
+pub struct RoundInput {
     pub session: Session,
     pub live: LiveRun,
     pub snapshot: Arc<Snapshot>,
@@ -38,7 +38,7 @@ pub enum Cause {
 pub struct Trigger {
     caller: Caller,
     options: RunOptions,
-    changes: Changes,
+    changes: FileEvents,
     keys: Keys,
     /// The digest of the last reading, or its error.
     last: String,
@@ -49,7 +49,7 @@ pub struct Trigger {
     has_heard_enter: bool,
 }
 
-impl Reading {
+impl RoundInput {
     pub async fn of(session: Session) -> Result<Self> {
         let live = session.project.caller.state.begin_run()?;
         let snapshot = session.snapshot(&live).await?;
@@ -68,7 +68,7 @@ impl Reading {
 
 impl Trigger {
     /// `changes` has listened since before `first` was read.
-    pub fn after(first: &Reading, mut changes: Changes) -> Result<Self> {
+    pub fn after(first: &RoundInput, mut changes: FileEvents) -> Result<Self> {
         changes.cover(&first.snapshot)?;
         Ok(Self {
             caller: first.session.project.caller.clone(),
@@ -84,7 +84,7 @@ impl Trigger {
     }
 
     /// The inner error is that of a pack or checkout that is half edited, which the next save may mend.
-    pub async fn next(&mut self) -> Result<(Cause, Result<Reading>)> {
+    pub async fn next(&mut self) -> Result<(Cause, Result<RoundInput>)> {
         loop {
             if !self.is_reading {
                 tokio::select! {
@@ -97,13 +97,13 @@ impl Trigger {
             let started = Instant::now();
             let (caller, options) = (self.caller.clone(), self.options.clone());
             let open = spawn_blocking(move || Session::new(Project::open(caller, &options)?, options));
-            let reading = async { Reading::of(open.await??).await }.await;
+            let reading = async { RoundInput::of(open.await??).await }.await;
             self.is_reading = false;
 
             let digest = reading.as_ref().map_or_else(|error| format!("{error:#}"), |it| it.digest.clone());
             let has_changed = std::mem::replace(&mut self.last, digest) != self.last;
             let mut changed = Vec::new();
-            if let Ok(Reading { snapshot, .. }) = &reading {
+            if let Ok(RoundInput { snapshot, .. }) = &reading {
                 self.changes.cover(snapshot)?;
                 let earlier = std::mem::replace(&mut self.last_files, snapshot.clone());
                 if earlier.digest() != snapshot.digest() {

@@ -23,10 +23,10 @@ pub struct ServicesAhead(Arc<Mutex<HashMap<String, Starting>>>);
 
 struct Starting {
     recipe: String,
-    started: AbortOnDropHandle<Option<Started>>,
+    started: AbortOnDropHandle<Option<Waiting>>,
 }
 
-struct Started {
+struct Waiting {
     group: ServiceGroup,
     images: Vec<String>,
     logs: Logs,
@@ -68,7 +68,7 @@ impl ServicesAhead {
     pub(super) async fn take(&self, worker: &DockerWorker, job: &Job) -> Option<(ServiceGroup, Logs)> {
         let (job, context) = (only_services(job)?, &worker.context);
         let starting = self.waiting().remove(&job.id).filter(|it| it.recipe == recipe(context, &job))?;
-        let Started { group, images: theirs, logs } = starting.started.await.ok()??;
+        let Waiting { group, images: theirs, logs } = starting.started.await.ok()??;
         let is_sound = theirs == images(worker, &job).await? && group.failure().now_or_never().is_none();
         is_sound.then_some((group, logs))
     }
@@ -88,7 +88,7 @@ impl Logs {
     }
 }
 
-async fn start(worker: Arc<DockerWorker>, job: Job) -> Option<Started> {
+async fn start(worker: Arc<DockerWorker>, job: Job) -> Option<Waiting> {
     let prepared = worker.prepare(Arc::new(job)).await.ok()?;
     let attempt = AttemptContext::new(&worker, &prepared, None).await.ok()?;
     attempt.services.start(&attempt).await.ok()?;
@@ -97,7 +97,7 @@ async fn start(worker: Arc<DockerWorker>, job: Job) -> Option<Started> {
         names.filter_map(|name| Some((name.clone(), File::open(worker.context.folder.join(name)).ok()?)));
     let logs = Logs(logs.collect());
     let images = images(&worker, &prepared.job).await?;
-    Some(Started { group: attempt.services, images, logs })
+    Some(Waiting { group: attempt.services, images, logs })
 }
 
 /// The job, less its own work and the services that depend on files, logins or what other jobs do meanwhile.

@@ -91,8 +91,8 @@ impl Launch<'_> {
             lend::busybox(&worker.images, &container).await?;
         }
         let outcome = last_step(&container).await?;
-        for loan in self.grant.loans() {
-            worker.write_backs().record(&mut container, &self.prepared.account.home, loan)?;
+        for write_back in self.grant.write_backs() {
+            worker.write_backs().record(&mut container, &self.prepared.account.home, write_back)?;
         }
         if self.is_first_process || self.has_engine {
             container.reap_if_killed()?;
@@ -127,13 +127,17 @@ impl Launch<'_> {
             memory: self.planned.memory,
             // More than the engine has would be refused, and is no limit anyway.
             cpus: self.planned.cpus.map(|cpus| cpus.min(engine.facts().cpus as f64)),
-            labels: self.grant.loans().map(|_| (WRITE_BACK_LABEL.to_owned(), "yes".to_owned())).collect(),
+            labels: self
+                .grant
+                .write_backs()
+                .map(|_| (WRITE_BACK_LABEL.to_owned(), "yes".to_owned()))
+                .collect(),
             shm: self.planned.shm,
             extra_hosts: self.extra_hosts.clone(),
             ..Default::default()
         };
         // A token that is to be written back outlives the folder, and no file can be read from a container whose mount is gone.
-        let may_mount = engine.facts().may_bind_host && self.grant.loans().next().is_none();
+        let may_mount = engine.facts().may_bind_host && self.grant.write_backs().next().is_none();
         if let Some(login_folder) = login_folder.filter(|_| may_mount) {
             let mut spec = spec.clone();
             let source = MountSource::HostFolder(login_folder.path());

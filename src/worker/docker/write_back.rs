@@ -13,7 +13,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
 use super::DockerWorker;
-use crate::auth::{Grant, Loan, Returned};
+use crate::auth::{Grant, Returned, WriteBack};
 use crate::engine::{Container, Engine};
 use crate::plan::Job;
 use crate::report::text;
@@ -30,7 +30,9 @@ struct Receipt {
     engine: String,
     container: String,
     home: String,
-    loan: Loan,
+    /// Stored under the name that format 1 gave it.
+    #[serde(rename = "loan")]
+    write_back: WriteBack,
 }
 
 pub struct WriteBacks<'a> {
@@ -48,8 +50,12 @@ impl HeldTokens {
         let mut held = BTreeMap::new();
         loop {
             let logins = JobLogins::grant(&worker.context, job).await?;
-            let files: BTreeSet<_> =
-                logins.grants.iter().flat_map(Grant::loans).map(|loan| &loan.on_host).collect();
+            let files: BTreeSet<_> = logins
+                .grants
+                .iter()
+                .flat_map(Grant::write_backs)
+                .map(|write_back| &write_back.on_host)
+                .collect();
             if files.iter().all(|file| held.contains_key(*file)) {
                 return Ok((Self(held), logins));
             }
@@ -99,12 +105,12 @@ impl WriteBacks<'_> {
     }
 
     /// To be called before the container starts, with the lock held.
-    pub fn record(&self, container: &mut Container, home: &str, loan: &Loan) -> Result<()> {
+    pub fn record(&self, container: &mut Container, home: &str, write_back: &WriteBack) -> Result<()> {
         let receipt = Receipt {
             engine: self.engine.endpoint().host.clone(),
             container: container.id().to_owned(),
             home: home.to_owned(),
-            loan: loan.clone(),
+            write_back: write_back.clone(),
         };
         let folder = self.state.folder(FOLDER)?;
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
@@ -118,7 +124,8 @@ impl WriteBacks<'_> {
     /// Recovers the tokens of a file whose lock the caller holds. Returns the secrets that are new.
     async fn recover(&self, on_host: &Path) -> Result<Vec<SecretString>> {
         let mut secrets = Vec::new();
-        for (path, receipt) in self.receipts()?.iter().filter(|(_, receipt)| receipt.loan.on_host == on_host)
+        for (path, receipt) in
+            self.receipts()?.iter().filter(|(_, receipt)| receipt.write_back.on_host == on_host)
         {
             secrets.extend(self.take_back(receipt).await.with_context(|| {
                 format!(
@@ -138,9 +145,9 @@ impl WriteBacks<'_> {
 
     /// Recovers the tokens that no running job holds.
     pub async fn recover_abandoned(&self) -> Result<()> {
-        for (_, Receipt { loan, .. }) in self.receipts()? {
-            if let Some(_lock) = self.state.try_lock(&lock_name(&loan.on_host))?
-                && let Err(error) = self.recover(&loan.on_host).await
+        for (_, Receipt { write_back, .. }) in self.receipts()? {
+            if let Some(_lock) = self.state.try_lock(&lock_name(&write_back.on_host))?
+                && let Err(error) = self.recover(&write_back.on_host).await
             {
                 (self.notice)(format!("{error:#}"));
             }
@@ -154,8 +161,8 @@ impl WriteBacks<'_> {
     }
 
     async fn take_back(&self, receipt: &Receipt) -> Result<Vec<SecretString>> {
-        let Receipt { engine, container, home, loan } = receipt;
-        let file = loan.on_host.display();
+        let Receipt { engine, container, home, write_back } = receipt;
+        let file = write_back.on_host.display();
         if !self.engine.leftovers().await?.iter().any(|object| object.id == *container) {
             let quoted = text::command([engine]);
             ensure!(*engine == self.engine.endpoint().host, "run `ocdock clean` with DOCKER_HOST={quoted}");
@@ -166,16 +173,16 @@ impl WriteBacks<'_> {
         }
         let container = self.engine.existing(container);
         container.kill().await?;
-        let Some(content) = container.read_file(&format!("{home}/{}", loan.path)).await? else {
+        let Some(content) = container.read_file(&format!("{home}/{}", write_back.path)).await? else {
             (self.notice)(format!("a job left no copy of {file}, so the host's stays as it is"));
             return Ok(Vec::new());
         };
-        match loan.take_back(&content, self.state)? {
+        match write_back.take_back(&content, self.state)? {
             Returned::Unchanged => return Ok(Vec::new()),
             Returned::Saved => (self.notice)(format!("saved a job's refreshed login to {file}")),
             Returned::SetAside(message) => (self.notice)(message),
         }
-        Ok(loan.secrets_in(&content))
+        Ok(write_back.secrets_in(&content))
     }
 
     fn receipts(&self) -> Result<Vec<(PathBuf, Receipt)>> {
