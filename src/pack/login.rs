@@ -285,7 +285,7 @@ mod tests {
     #[test]
     fn a_pattern_cannot_take_every_variable() {
         for pattern in ["*", "*_KEY", "A B", "1A", ""] {
-            assert!(refusal(json!({ "env": [pattern] })).contains("no variable name"), "{pattern}");
+            assert!(refusal(json!({ "env": [pattern] })).contains("not a variable name"), "{pattern}");
         }
     }
 

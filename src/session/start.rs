@@ -162,9 +162,6 @@ impl Session {
 
     /// The docker client's. A proxy's password is a secret, and untrusted code does not get it.
     fn proxies(&self, endpoint: &Endpoint, is_trusted: bool, events: &Sender) -> Proxies {
-        if self.options.mock {
-            return Proxies::default();
-        }
         let mut proxies = endpoint.proxies().unwrap_or_else(|error| {
             events.notice(format!("no proxy is used: {}", JobError::of(error)));
             Proxies::default()

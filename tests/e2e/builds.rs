@@ -48,12 +48,15 @@ fn proxies_reach_builds_and_jobs_and_their_password_stays_nowhere() {
 }
 
 #[test]
-fn an_untrusted_pack_gets_no_proxys_password_and_a_mock_run_no_proxy() {
+fn an_untrusted_pack_gets_no_proxys_password_and_a_mock_job_no_proxy() {
     let project = Project::with_own_pack();
     with_proxies(&project);
     project.recipe("r", "checkout: false\nrun: echo \"[$http_proxy] [$https_proxy]\"");
     assert_eq!(project.run("r").exits(0).says("proxy").log("r"), "[http://open.invalid:3128] []\n");
     assert_eq!(project.run("r --mock").exits(0).log("r"), "[] []\n");
+
+    project.recipe("s", "setup: { run: echo $http_proxy > /tmp/seen }\nrun: cat /tmp/seen");
+    assert_eq!(project.run("s --mock").exits(0).log("s"), "http://open.invalid:3128\n");
 }
 
 /// Commits what `edit` does on no branch, as a fetched pull request would be.

@@ -189,7 +189,7 @@ impl<'a> AttemptContext<'a> {
                 None if job.offline || self.worker.context.mock => Attachment::None,
                 None => Attachment::EngineDefault,
             },
-            direct_hosts: (!job.offline).then(|| {
+            direct_hosts: (!job.offline && !self.worker.context.mock).then(|| {
                 let services = job.services.iter().map(|service| service.name.as_str());
                 ["job"].into_iter().chain(services).chain(host.map(|_| HOST_NAME)).collect()
             }),

@@ -104,7 +104,7 @@ async fn launch(attempt: &AttemptContext<'_>, beside: &Inside) -> Result<Started
     let mut container = worker.engine.create(spec).await?;
     container.reap_if_killed()?;
     let mut env = BTreeMap::from([("DOCKER_HOST".to_owned(), format!("unix://{SOCKET}"))]);
-    if !job.offline {
+    if !job.offline && !worker.context.mock {
         worker.context.proxies.add_to_job(&mut env, &[]);
     }
     // Given only options, the official entrypoint would add a TCP port. The usual socket is for bind mounts.
