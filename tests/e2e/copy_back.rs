@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use rustix::process::Signal;
 
 use crate::harness::{Project, Run, docker, wait_until, write};
+use crate::logins::logged_in;
 
 const SECRET: &str = "made-up-token-41c7e0";
 
@@ -75,6 +76,10 @@ fn only_matching_files_that_the_job_changed_are_written() {
         (0o600, 0o100)
     );
     assert_eq!(metadata("snap/touched").ino(), untouched.ino());
+    let unseen = said.lines().filter_map(|line| line.split_once("never saw the host's ")).map(|it| it.1);
+    let [unseen] = Vec::from_iter(unseen)[..] else { panic!("{run}") };
+    let folder = unseen.strip_prefix("snap/ignored, so that is kept in ").unwrap();
+    assert_eq!(fs::read_to_string(format!("{folder}/snap/ignored")).unwrap(), "old\n");
     let run = run.says("kept on the host: snap/deleted").says("are links: snap/link");
     run.says("not regular files: snap/pipe").says("nothing matches `*.typo`").left_nothing();
 }
@@ -182,6 +187,15 @@ fn a_secret_stays_out_of_the_checkout() {
 }
 
 #[test]
+fn a_token_that_the_job_rotated_is_a_secret_too() {
+    let project = logged_in(Project::new());
+    let rotate = r#"echo '{"access":"access-token-2","refresh":"refresh-token-2"}' >~/.tool/auth.json"#;
+    project.recipe("r", &format!("auth: [tool]\nrun: |\n  {rotate}\n  echo refresh-token-2 >note"));
+    let run = project.run("r --refresh write-back --copy-back note").exits(1).says("it holds a secret");
+    assert!(!project.checkout.join("note").exists() && kept(&run, "note") == "***\n");
+}
+
+#[test]
 fn a_failure_is_copied_once_and_a_killed_job_is_not() {
     let project = Project::new();
     project
@@ -194,6 +208,9 @@ fn a_failure_is_copied_once_and_a_killed_job_is_not() {
     project.file("file", "old\n").recipe("dies", "run: echo half >file; kill -9 $$");
     let run = project.run("dies --copy-back file").exits(1).says("may be half written");
     assert_eq!([read(&project, "file"), kept(&run, "file")], ["old\n", "half\n"]);
+    project.recipe("starved", "memory: 16m\nrun: (echo half; tail /dev/zero) | cat >file");
+    project.run("starved --copy-back file").exits(1).says("may be half written");
+    assert_eq!(read(&project, "file"), "old\n");
 }
 
 #[test]

@@ -73,6 +73,8 @@ pub struct Changes {
     pub before: Listing,
     pub after: Listing,
     pub left_out: LeftOut,
+    /// A pipe or a script can lose the status of a process that was killed for that.
+    pub ran_out_of_memory: bool,
     /// The new contents, unmasked, each named by its hash.
     contents: TempDir,
     bytes: u64,
@@ -89,7 +91,8 @@ impl Changes {
     ) -> Result<Self> {
         let contents = TempDir::with_prefix_in("copy-back-", private)?;
         let (after, left_out, bytes, count) = Default::default();
-        let changes = Self { before, after, left_out, contents, bytes, count };
+        let ran_out_of_memory = container.ran_out_of_memory().await?;
+        let changes = Self { before, after, left_out, ran_out_of_memory, contents, bytes, count };
         let (mut changes, left_out) = download(container, CHECKOUT, globs, changes).await?;
         // An archive has no content for a new hard link to a file that is unchanged.
         let without_content = changes.files().filter(|(_, version)| !changes.content(version).exists());

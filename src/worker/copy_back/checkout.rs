@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Component, Path, PathBuf};
 
@@ -51,11 +51,13 @@ impl Checkout {
     }
 
     /// Replaces the file that the job found as `before`. False if the host has `after` already.
+    /// `keep` first gets the host's file if the job never saw that, as git may not have it either.
     pub fn write(
         &self,
         path: &Path,
         (before, after): (Option<&Version>, &Version),
         content: &mut impl Read,
+        keep: impl FnOnce(&mut File) -> Result<()>,
         live: &LiveRun,
     ) -> Result<bool> {
         let is_plain = path.components().all(|part| matches!(part, Component::Normal(_))) && !is_in_git(path);
@@ -64,8 +66,10 @@ impl Checkout {
         };
         let present =
             self.folder(parent, false)?.map(|folder| open_file(&folder, name)).transpose()?.flatten();
-        let (hash, old) = match present {
-            Some((file, found)) => (Some(blake3::Hasher::new().update_reader(file)?.finalize()), Some(found)),
+        let (hash, old) = match &present {
+            Some((file, found)) => {
+                (Some(blake3::Hasher::new().update_reader(file)?.finalize()), Some(found.clone()))
+            }
             None => (None, None),
         };
         let old_mode = old.as_ref().map(|old| old.mode() & 0o777);
@@ -81,6 +85,11 @@ impl Checkout {
         let stamp = old.as_ref().map(Stamp::of);
         let is_as_the_job_found_it = before.is_some_and(|before| hash == Some(before.hash));
         ensure!(is_as_the_job_found_it || stamp.as_ref() == self.at_start.get(path), CHANGED);
+
+        if let Some((mut file, _)) = present.filter(|_| !is_as_the_job_found_it) {
+            file.rewind()?;
+            keep(&mut file)?;
+        }
 
         let Some(folder) = self.folder(parent, true)? else { bail!(CHANGED) };
         let temporary = format!(".ocdock-{}.tmp", random_hex(6));
@@ -211,7 +220,10 @@ mod tests {
         let checkout = Checkout::note(root.path(), &Globs::new(&["**".to_owned()]).unwrap());
         let after = Version { hash: blake3::hash(b"new"), is_executable: false };
         let refusal = |path: &str, mut content: &mut dyn Read| {
-            checkout.write(Path::new(path), (None, &after), &mut content, &live).unwrap_err().to_string()
+            checkout
+                .write(Path::new(path), (None, &after), &mut content, |_| Ok(()), &live)
+                .unwrap_err()
+                .to_string()
         };
         for path in ["../outside", "/outside", ".git/config"] {
             assert_eq!(refusal(path, &mut io::empty()), "it is not a file of the work tree");

@@ -3,6 +3,7 @@
 mod changes;
 mod checkout;
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -103,7 +104,7 @@ impl CopyBack {
         tokio::task::block_in_place(|| {
             for (path, version) in changes.files().filter(|(path, _)| !is_in_git(path)) {
                 let name = masker.mask_str(&path.to_string_lossy());
-                let outcome = match ended_well {
+                let outcome = match ended_well && !changes.ran_out_of_memory {
                     true => self.write(context, changes, masker, path, version),
                     false => Err(anyhow::anyhow!("its writer was killed, so it may be half written")),
                 };
@@ -152,7 +153,16 @@ impl CopyBack {
             "it holds a secret, which is masked in the copy"
         );
         let versions = (changes.before.files.get(path), version);
-        self.checkout.write(path, versions, &mut changes.open(version)?, &context.live)
+        let keep_old = |old: &mut File| {
+            let folder = context.state.folder(&format!("copy-back/{}-replaced", context.live.id))?;
+            artifacts::save(old, &folder.join(path), 0o600, &Masker::default())?;
+            let folder = folder.display();
+            context
+                .events
+                .notice(format!("the job never saw the host's {name}, so that is kept in {folder}"));
+            Ok(())
+        };
+        self.checkout.write(path, versions, &mut changes.open(version)?, keep_old, &context.live)
     }
 }
 
