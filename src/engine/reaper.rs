@@ -4,7 +4,8 @@
 //! none can remove its own volumes. For those a shell on the host waits for the end of a pipe, and then
 //! runs ocdock again to do it.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
@@ -30,12 +31,18 @@ struct Order {
 /// Dropping it has the same effect as ocdock's death.
 pub(super) struct Reaper(Child);
 
+/// Linux adds a mark to the path of a program that has been replaced since it started.
+fn program() -> Result<OsString> {
+    let path = std::env::current_exe()?.into_os_string();
+    Ok(OsStr::from_bytes(path.as_bytes().strip_suffix(b" (deleted)").unwrap_or(path.as_bytes())).to_owned())
+}
+
 impl Reaper {
     pub fn start(endpoint: &Endpoint, container: &str, keep: bool) -> Result<Self> {
         let certificates = endpoint.certificates.clone().map(Into::into);
         let order = Order { host: endpoint.host.clone(), certificates, container: container.into(), keep };
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", "read -r _; exec \"$@\"", "ocdock-reaper"]).arg(std::env::current_exe()?);
+        shell.args(["-c", "read -r _; exec \"$@\"", "ocdock-reaper"]).arg(program()?);
         shell.arg(FLAG).arg(serde_json::to_string(&order)?);
         // In a group of its own, so that a signal for ocdock's does not end it too.
         shell.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());

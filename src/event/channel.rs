@@ -45,6 +45,11 @@ impl Sender {
         let _ = self.channel.send(event);
     }
 
+    /// One that has given no notice yet.
+    pub fn for_new_run(&self) -> Self {
+        Self { noticed: Arc::default(), ..self.clone() }
+    }
+
     /// Says it once in a run, however many jobs have it to say.
     pub fn notice(&self, message: impl Into<String>) {
         let message = message.into();

@@ -20,6 +20,7 @@ pub struct Record {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
+#[expect(clippy::large_enum_variant, reason = "few events wait at once, and a box would burden every reader")]
 pub enum Event {
     RunStarted(Box<RunInfo>),
     Notice {

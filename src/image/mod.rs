@@ -15,6 +15,7 @@ mod trust;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -103,6 +104,8 @@ pub struct Images {
     busybox: OncePerKey<(), Arc<[u8]>>,
     setups: OncePerKey<String, Arc<ReadyImage>>,
     slots: Semaphore,
+    /// An input of a setup changed between the scan and its upload.
+    pub setup_has_drifted: AtomicBool,
     /// Keep other processes from evicting what this run uses.
     in_use: Mutex<Vec<Lock>>,
     families_built: Mutex<Vec<String>>,
@@ -119,6 +122,7 @@ impl Images {
             sources,
             ready: Default::default(),
             existing: Default::default(),
+            setup_has_drifted: AtomicBool::new(false),
             accounts: Default::default(),
             busybox: Default::default(),
             setups: Default::default(),

@@ -1,6 +1,7 @@
 //! Finds or makes the image that a `setup` leaves, with one process at it at a time.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
@@ -138,6 +139,7 @@ impl Images {
         // The tag comes from the bytes that were read, not from those that were scanned.
         let tag = match drifted {
             Some(digest) => {
+                self.setup_has_drifted.store(true, Ordering::Relaxed);
                 let note = "an input changed after the run began, and is taken as it is now";
                 self.events.notice(format!("{}: {note}", spec.name));
                 self.setup_tag(&spec.key_with(&digest), domain)

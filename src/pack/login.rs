@@ -218,7 +218,7 @@ fn check_pointer(pointer: &str) -> Result<(), String> {
     if pointer.starts_with('/') {
         return Ok(());
     }
-    Err(format!("`{pointer}` is no JSON pointer: write it like `/tokens/refresh_token`"))
+    Err(format!("`{pointer}` is not a JSON pointer: write it like `/tokens/refresh_token`"))
 }
 
 fn check_variable(name: &str) -> Result<(), String> {

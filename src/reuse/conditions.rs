@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 use super::key::{Ingredients, Key};
 use crate::image::ReadyImage;
 use crate::once::OncePerKey;
-use crate::plan::{Git, Job};
+use crate::plan::{Action, Git, Job};
 use crate::worker::{Inspect, JobLogins, Stop};
 
 /// What the flags let jobs reach.
@@ -37,8 +37,7 @@ impl<W: Inspect> Conditions<W> {
         let context = self.worker.context();
         let grants = JobLogins::grant(context, job).await?.grants;
         let is_granted = !context.mock && grants.iter().any(|it| !it.files.is_empty() || !it.env.is_empty());
-        let mut given = job.containers().flat_map(|container| container.env.values()).chain(&job.args);
-        Ok(is_granted || given.any(|text| context.secrets.are_in(text)))
+        Ok(is_granted || given_values(job).any(|text| context.secrets.are_in(text)))
     }
 
     /// Builds and pulls the job's images, as their ids are in the key. `None` if one of them is stale.
@@ -73,6 +72,10 @@ impl<W: Inspect> Conditions<W> {
         for path in job.containers().flat_map(|container| &container.files) {
             pack_files.extend(context.pack.under(path)?);
         }
+        // A login's file in the pack says what stands in for it.
+        if context.mock && job.containers().any(|container| !container.auth.is_empty()) {
+            pack_files.extend(context.pack.under("auth-mounts")?);
+        }
         Ok(Some(Key::of(&Ingredients {
             job: job.clone(),
             images: BTreeMap::from_iter(images.into_iter().map(|(name, it)| (name, it.details.id.clone()))),
@@ -100,6 +103,18 @@ impl<W: Inspect> Conditions<W> {
         let snapshot = self.worker.snapshot().await?;
         self.history.get((), async { spawn_blocking(move || snapshot.history_digest()).await? }).await
     }
+}
+
+/// The texts into which a host's variable can be filled.
+fn given_values(job: &Job) -> impl Iterator<Item = &String> {
+    let of_containers = job.containers().flat_map(|container| {
+        let words = match &container.action {
+            Action::Command(words) | Action::Args(words) => words.as_slice(),
+            Action::Script(_) | Action::ImageDefault => &[],
+        };
+        container.env.values().chain(words)
+    });
+    of_containers.chain(&job.args)
 }
 
 /// The globs of each set of the checkout's files that the job or a setup gets. `None` stands for all files.

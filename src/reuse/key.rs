@@ -112,7 +112,9 @@ mod tests {
     use super::*;
     use crate::plan::{Action, Container, Docker, Service};
 
-    fn key_after(change: fn(&mut Ingredients)) -> Key {
+    type Change = fn(&mut Ingredients);
+
+    fn key_after(change: Change) -> Key {
         let mut ingredients = Ingredients {
             images: [("app".to_owned(), "sha256:1".to_owned())].into(),
             files: vec!["files".to_owned()],
@@ -127,7 +129,7 @@ mod tests {
 
     #[test]
     fn each_ingredient_changes_the_key_and_is_named() {
-        let changes: [(Part, fn(&mut Ingredients)); 19] = [
+        let changes: [(Part, Change); 19] = [
             (Part::Recipe, |it| it.job.main.action = Action::Command(vec!["true".into()])),
             (Part::Recipe, |it| _ = it.job.main.env.insert("A".into(), "1".into())),
             (Part::Recipe, |it| it.job.main.user = Some("app".into())),

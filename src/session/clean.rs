@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{Caller, RunOptions, connect, rerun};
 use crate::engine::{KIND_LABEL, OWNER_LABEL};
 use crate::report::text::count;
+use crate::worker::COPY_BACK_FOLDER;
 use crate::worker::docker::sweep;
 use crate::{image, stage};
 
@@ -42,6 +43,7 @@ pub async fn clean(caller: &Caller, options: &RunOptions, all: bool) -> Result<(
     std::fs::remove_dir_all(state.folder("cache")?)?;
     if all {
         std::fs::remove_dir_all(state.folder(rerun::FOLDER)?)?;
+        std::fs::remove_dir_all(state.folder(COPY_BACK_FOLDER)?)?;
         std::fs::remove_dir_all(state.folder(stage::CACHE_RECORDS_FOLDER)?)?;
     }
     say(format!("Removed {} and {}", count(images, "image"), count(volumes, "volume")));

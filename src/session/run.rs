@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 
-use super::{Results, RunOptions, Session, Started, rerun};
+use super::{Results, RunOptions, Session, StartedRun, rerun};
 use crate::digest::Digest;
 use crate::error::UsageError;
 use crate::event::{self, PlannedJob, Receiver, Record, RunInfo};
@@ -114,7 +114,7 @@ impl Session {
 
     pub(super) fn describe(
         &self,
-        Started { worker, subject, staged, .. }: &Started,
+        StartedRun { worker, subject, staged, .. }: &StartedRun,
         started_at: SystemTime,
     ) -> RunInfo {
         let (options, facts, context) = (&self.options, worker.engine().facts(), worker.context());

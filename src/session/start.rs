@@ -19,7 +19,7 @@ use crate::subject::git;
 use crate::worker::docker::DockerWorker;
 use crate::worker::{RunContext, SharedTerminal, Worker};
 
-pub struct Started {
+pub struct StartedRun {
     pub worker: Arc<DockerWorker>,
     pub subject: Subject,
     /// The digest of the files, unless `--ref` names them or no job reads them.
@@ -66,7 +66,7 @@ impl Session {
         live: LiveRun,
         snapshot: LazySnapshot,
         sender: Sender,
-    ) -> Result<Started> {
+    ) -> Result<StartedRun> {
         let Self { project, options, .. } = self;
         let (state, live) = (&project.caller.state, Arc::new(live));
         // Both come before the checkout is scanned.
@@ -146,7 +146,7 @@ impl Session {
             terminal: options.shell_on_failure.then(SharedTerminal::default),
         };
         let worker = Arc::new(DockerWorker::start(context, engine, images, snapshot).await?);
-        Ok(Started { worker, subject, staged })
+        Ok(StartedRun { worker, subject, staged })
     }
 
     pub(super) fn build_policy(&self) -> Policy {

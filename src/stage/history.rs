@@ -26,7 +26,7 @@ const IN_USE_FOR: Duration = Duration::from_secs(600);
 const MOST_PACKS: usize = 40;
 
 /// All that goes into the repository.
-struct Head {
+pub(super) struct Head {
     root: PathBuf,
     objects: PathBuf,
     object_format: String,
@@ -58,12 +58,12 @@ struct Packs {
 
 /// Changes whenever the repository would.
 pub fn digest(checkout: &Snapshot) -> Result<String> {
-    Ok(Head::read(checkout)?.digest())
+    Ok(Head::of(checkout)?.digest())
 }
 
 /// The repository's files, under `.git`. They are kept in `folder`.
 pub fn files(checkout: &Snapshot, folder: &Path) -> Result<Snapshot> {
-    let head = Head::read(checkout)?;
+    let head = Head::of(checkout)?;
     let place = folder.join(head.digest());
     if Manifest::read(&place.join("manifest")).is_none() {
         let _ = fs::remove_dir_all(&place);
@@ -89,6 +89,14 @@ pub fn files(checkout: &Snapshot, folder: &Path) -> Result<Snapshot> {
 }
 
 impl Head {
+    /// It is read once for a snapshot, so that a pass is filed under the history that was staged.
+    fn of(checkout: &Snapshot) -> Result<&Self> {
+        match checkout.head.get() {
+            Some(head) => Ok(head),
+            None => Self::read(checkout).map(|head| checkout.head.get_or_init(|| head)),
+        }
+    }
+
     fn read(checkout: &Snapshot) -> Result<Self> {
         let Some(origin) = checkout.origin.as_ref().filter(|origin| git::is_work_tree(&origin.root)) else {
             bail!(

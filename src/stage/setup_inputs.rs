@@ -10,7 +10,7 @@ use super::files::{FileTime, StageFiles};
 use super::layer::Layer;
 use super::snapshot::Snapshot;
 use super::store::StageStore;
-use super::upload::Upload;
+use super::upload::LayerUpload;
 use crate::engine::{Engine, ImageDetails, Labels, Owner};
 use crate::state::State;
 
@@ -32,11 +32,11 @@ impl SetupInputs<'_> {
     ) -> Result<(ImageDetails, Option<String>)> {
         let (Self { base, files, owner }, engine, state) = (self, engine.clone(), state.clone());
         let (store, mut below) = (StageStore { engine, state }, base.clone());
-        // What is written to a `VOLUME` is no part of the container's layer.
+        // What is written to a `VOLUME` is not part of the container's layer.
         if let Some(config) = below.config.settings["config"].as_object_mut() {
             config.remove("Volumes");
         }
-        let (upload, drifted) = Upload::write(&store, &below, move |out| {
+        let (upload, drifted) = LayerUpload::write(&store, &below, move |out| {
             let Some(snapshot) = files else {
                 // Engines mistrust an empty layer, and every container has this folder.
                 let mut archive = Archive::new(out, 0, 0);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, bail};
@@ -27,6 +27,7 @@ pub struct Snapshot {
     pub(super) digest: String,
     pub(super) scan_time: Duration,
     pub(super) origin: Option<Origin>,
+    pub(super) head: OnceLock<history::Head>,
     /// Where these files differ from a real checkout's.
     pub(super) notes: Vec<String>,
 }
@@ -95,7 +96,7 @@ impl Snapshot {
 
     fn of_entries(disk: Disk, entries: Vec<Entry>, notes: Vec<String>) -> Self {
         let digest = entry::tree_digest(&entries);
-        Self { disk, entries, digest, scan_time: Duration::ZERO, origin: None, notes }
+        Self { disk, entries, digest, scan_time: Duration::ZERO, origin: None, head: OnceLock::new(), notes }
     }
 
     /// The files that the globs `inputs` name, and the folders above them. With no glob there are none.

@@ -1,7 +1,7 @@
 //! Finds or makes the image in which a job finds the checkout.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
@@ -18,7 +18,7 @@ use super::layer::{FEW_PATHS, Layer, SetupBelow};
 use super::manifest::Manifest;
 use super::snapshot::Snapshot;
 use super::store::{Family, REPOSITORY, StageListing, StageStore};
-use super::upload::Upload;
+use super::upload::LayerUpload;
 use super::{history, links, repository};
 use crate::engine::{Engine, ImageDetails, Owner};
 use crate::event::{Event, Sender, StageInfo};
@@ -58,6 +58,7 @@ pub struct Stager {
     holds: Mutex<Vec<Lock>>,
     notes_given: Mutex<HashSet<String>>,
     has_uploaded: AtomicBool,
+    unfinished_loads: AtomicUsize,
     has_reported_scan: AtomicBool,
     has_drifted: AtomicBool,
 }
@@ -83,6 +84,7 @@ impl Stager {
             holds: Mutex::default(),
             notes_given: Mutex::default(),
             has_uploaded: AtomicBool::new(false),
+            unfinished_loads: AtomicUsize::new(0),
             has_reported_scan: AtomicBool::new(false),
             has_drifted: AtomicBool::new(false),
         }
@@ -126,7 +128,9 @@ impl Stager {
     /// space, so a run without one asks the engine nothing.
     pub async fn evict(&self) {
         self.caches.release();
+        // The engine may yet finish a load that was given up, so its request for a sweep stays for the next run.
         if self.has_uploaded.load(Ordering::Relaxed)
+            && self.unfinished_loads.load(Ordering::Relaxed) == 0
             && let Err(error) = eviction::evict(&self.store).await
         {
             self.events.notice(format!("cannot remove old stages: {error:#}"));
@@ -242,7 +246,7 @@ impl Stager {
             .map(|inputs| SetupBelow { inputs, ended: spec.base.config.created });
         let drift_time = self.drift_time(spec).await?;
         let (written, owner, may_carry_deltas) = (Arc::clone(files), family.owner, !layer.is_light());
-        let (upload, drift) = Upload::write(&self.store, below, move |out| {
+        let (upload, drift) = LayerUpload::write(&self.store, below, move |out| {
             layer.write_tar(&written, owner, setup.as_ref(), drift_time, out)
         })
         .await?;
@@ -353,7 +357,7 @@ impl Stager {
     ) -> Result<Stage> {
         let git_dir = tempfile::tempdir_in(self.store.folder()?)?;
         let (files, drift, owner) = (Arc::clone(files), Arc::clone(&below.drift), family.owner);
-        let (upload, ()) = Upload::write(&self.store, &below.image, move |out| {
+        let (upload, ()) = LayerUpload::write(&self.store, &below.image, move |out| {
             let built = repository::build(&files.snapshot.disk, files.as_sent(&drift), git_dir.path());
             repository::write_tar(&built.context("cannot make the repository for `git: true`")?, owner, out)
         })
@@ -363,7 +367,7 @@ impl Stager {
 
     async fn load(
         &self,
-        upload: Upload<'_>,
+        upload: LayerUpload<'_>,
         family: &Family,
         key: &str,
         parent: Option<&Stage>,
@@ -373,8 +377,10 @@ impl Stager {
         let parent = parent.map(|parent| parent.key.as_str());
         let labels = self.store.labels(family, key, parent);
         let bytes_sent = upload.size();
+        self.unfinished_loads.fetch_add(1, Ordering::Relaxed);
         let image =
             Arc::new(upload.load(&format!("{REPOSITORY}:{key}"), labels, Some(self.events.clone())).await?);
+        self.unfinished_loads.fetch_sub(1, Ordering::Relaxed);
         self.store.add_to_index(key, &family.id, parent)?;
         // A delta that has arrived leaves nothing that the index does not show.
         if parent.is_some() {

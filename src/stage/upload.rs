@@ -21,14 +21,14 @@ pub const DESCRIPTORS_FOLDER: &str = "cache/layers";
 const PROGRESS_EVERY: u64 = 2 << 20;
 
 /// A layer that is ready to be sent.
-pub struct Upload<'a> {
+pub struct LayerUpload<'a> {
     store: &'a StageStore,
     below: &'a ImageDetails,
     layers_below: Vec<Descriptor>,
     layer: LayerBlob,
 }
 
-impl<'a> Upload<'a> {
+impl<'a> LayerUpload<'a> {
     /// Has `write` produce the layer's tar, on a blocking thread.
     pub async fn write<T: Send + 'static>(
         store: &'a StageStore,

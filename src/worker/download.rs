@@ -35,7 +35,7 @@ pub trait FileSink: Send + 'static {
 
 /// What a user might have expected among the files.
 #[derive(Debug, Default)]
-pub struct LeftOut {
+pub struct NotDownloaded {
     pub links: Vec<PathBuf>,
     pub special_files: Vec<PathBuf>,
     pub empty_folders: BTreeSet<PathBuf>,
@@ -48,7 +48,7 @@ pub async fn download<S: FileSink>(
     workdir: &str,
     globs: &[String],
     sink: S,
-) -> Result<(S, LeftOut)> {
+) -> Result<(S, NotDownloaded)> {
     let search = Arc::new(Mutex::new(Search::new(workdir, Globs::new(globs)?, sink)));
     loop {
         let Some(request) = search.lock().expect("no holder panics").next_request() else { break };
@@ -78,7 +78,7 @@ struct Search<S> {
     matched_globs: HashSet<usize>,
     /// Each symbolic link that matches, with its target.
     links: Vec<(PathBuf, PathBuf)>,
-    left_out: LeftOut,
+    left_out: NotDownloaded,
 }
 
 impl<S: FileSink> Search<S> {
@@ -157,7 +157,7 @@ impl<S: FileSink> Search<S> {
         }
     }
 
-    fn finish(mut self) -> Result<(S, LeftOut)> {
+    fn finish(mut self) -> Result<(S, NotDownloaded)> {
         // Round after round, as a link may lead to another.
         let mut waiting = usize::MAX;
         while self.links.len() < std::mem::replace(&mut waiting, self.links.len()) {
@@ -180,7 +180,7 @@ impl<S: FileSink> Search<S> {
     }
 }
 
-impl LeftOut {
+impl NotDownloaded {
     /// A note for each kind. `key` is the recipe's.
     pub fn notes(&self, key: &str) -> Vec<String> {
         let empty_folders: Vec<_> = self.empty_folders.iter().cloned().collect();

@@ -29,6 +29,7 @@ use crate::event::{JobResult, Verdict};
 use crate::image::{Images, LazySnapshot};
 use crate::plan::Job;
 pub use context::RunContext;
+pub use copy_back::FOLDER as COPY_BACK_FOLDER;
 pub use logins::JobLogins;
 pub use terminal::SharedTerminal;
 pub use verdict::ended;

@@ -130,4 +130,13 @@ fn a_real_login_is_never_reused_and_no_pass_crosses_trust() {
     assert_eq!(forecast(&project, "live")["reason"], "it has a real login");
     assert_eq!(reused(&project.run("all --reuse --mock").exits(0)), [""; 0]);
     assert_eq!(reused(&project.run("all --reuse --mock").exits(0)), ["live", "plain"]);
+    project
+        .login("tool", "env: [TOOL_KEY]\nmock: { env: { TOOL_KEY: another-stand-in } }")
+        .run("trust")
+        .exits(0);
+    assert_eq!(reused(&project.run("all --reuse --mock").exits(0)), ["plain"]);
+
+    project.recipe("keyed", "command: [echo, '${{ env.OTHER_KEY }}']").run("trust").exits(0);
+    project.run("keyed").exits(0);
+    assert_eq!(forecast(&project, "keyed")["reason"], "it has a real login");
 }

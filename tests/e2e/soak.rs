@@ -284,7 +284,7 @@ fn whenever_it_is_stopped_nothing_stays_and_no_cache_lies() {
         let scenario = choices[random.next_u32() as usize % choices.len()];
         let signals = STOPS[random.next_u32() as usize % STOPS.len()];
         let (moment, waits) =
-            (f64::from(random.next_u32()) / f64::from(u32::MAX), random.next_u32() % 2 == 0);
+            (f64::from(random.next_u32()) / f64::from(u32::MAX), random.next_u32().is_multiple_of(2));
         let span = spans.entry(scenario).or_insert_with(|| {
             soak.edit(scenario);
             let started = Instant::now();

@@ -109,6 +109,7 @@ fn flags_that_cannot_be_repeated_are_refused() {
     project.recipe("job", "run: 'true'");
     project.run("job --watch --ref HEAD").exits(2).says("a commit does not change");
     project.run("job --watch --copy-back '*'").exits(2).says("--copy-back");
+    project.run("job --watch --out .").exits(2).says("a folder of its own");
 }
 
 #[test]
@@ -135,5 +136,20 @@ fn each_round_gets_fresh_services_that_were_started_before_it() {
     hear(&run, "Watching", 2);
     assert!(run.stderr().contains(&format!("round 2 met {ahead}")), "{ahead}\n{run}");
     assert_eq!(crate::logins::files_holding(&out.join("logs"), "serving").len(), 1);
+    end(&project, run);
+}
+
+#[test]
+fn an_ignored_pack_is_watched_and_a_refused_round_leaves_no_green_results() {
+    let project = Project::with_own_pack();
+    project.git("rm -rq --cached .ocdock");
+    project.file(".gitignore", ".ocdock\n").recipe("job", "run: 'true'");
+    let out = project.scratch("out");
+    let run = project.spawn(&format!("job --watch --out {}", out.display()));
+    hear(&run, "Watching", 1);
+    assert!(out.join("summary.json").exists());
+    project.recipe("job", "rnu: broken");
+    hear(&run, "Watching", 2);
+    assert!(!out.join("summary.json").exists());
     end(&project, run);
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use ignore::WalkBuilder;
-use notify::event::{CreateKind, ModifyKind};
+use notify::event::{CreateKind, ModifyKind, RemoveKind};
 use notify::{
     Config, ErrorKind, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher,
 };
@@ -16,6 +16,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::error::Fixable;
 use crate::stage::Snapshot;
+use crate::subject::git;
 
 /// An editor saves in several steps, and a branch switch writes many files.
 const QUIET: Duration = Duration::from_millis(25);
@@ -28,59 +29,80 @@ pub struct FileEvents {
     root: PathBuf,
     watched: HashSet<PathBuf>,
     heard: Arc<Notify>,
-    /// Paths that were created or moved here, and may be folders.
-    arrivals: Arc<Mutex<HashSet<PathBuf>>>,
+    /// Set until a burst has ended, as the wait for that can be given up and begun again.
+    is_in_burst: bool,
+    /// Paths that came or went, and may be folders.
+    moved: Arc<Mutex<HashSet<PathBuf>>>,
 }
 
 impl FileEvents {
     /// What happens under `results` is ocdock's own doing.
     pub fn watch(root: &Path, pack: Option<&Path>, results: PathBuf) -> Result<Self> {
-        let (heard, arrivals) = (Arc::<Notify>::default(), Arc::<Mutex<HashSet<PathBuf>>>::default());
+        let (heard, moved) = (Arc::<Notify>::default(), Arc::<Mutex<HashSet<PathBuf>>>::default());
         let handle = {
-            let (heard, arrivals, root) = (heard.clone(), arrivals.clone(), root.to_owned());
+            let (heard, moved, root) = (heard.clone(), moved.clone(), root.to_owned());
             move |event: notify::Result<Event>| {
-                let mut arrivals = arrivals.lock().expect("no holder panics");
+                let mut moved = moved.lock().expect("no holder panics");
                 match event {
                     Ok(event) if !event.need_rescan() => {
                         if event.paths.iter().all(|path| path.starts_with(&results)) {
                             return;
                         }
                         if let EventKind::Create(CreateKind::Folder)
+                        | EventKind::Remove(RemoveKind::Folder)
                         | EventKind::Modify(ModifyKind::Name(_)) = event.kind
                         {
-                            arrivals.extend(event.paths);
+                            moved.extend(event.paths);
                         }
                     }
-                    _ => _ = arrivals.insert(root.clone()),
+                    _ => _ = moved.insert(root.clone()),
                 }
                 heard.notify_one();
             }
         };
         let config = Config::default().with_event_kinds(EventKindMask::CORE).with_follow_symlinks(false);
         let watcher = RecommendedWatcher::new(handle, config).context("cannot watch for changes")?;
-        let mut changes = Self { watcher, root: root.to_owned(), watched: HashSet::new(), heard, arrivals };
-        if let Some(pack) = pack.filter(|pack| !pack.starts_with(root)) {
-            changes.add(pack, RecursiveMode::Recursive)?;
-        }
+        let mut changes = Self {
+            watcher,
+            root: root.to_owned(),
+            watched: HashSet::new(),
+            heard,
+            is_in_burst: false,
+            moved,
+        };
         if WATCHES_TREES {
             changes.add(root, RecursiveMode::Recursive)?;
         } else {
             changes.add_tree(root)?;
-            // For a commit, a tag, and a file that is added although it is ignored.
-            changes.add(&root.join(".git"), RecursiveMode::NonRecursive)?;
-            changes.add(&root.join(".git/refs"), RecursiveMode::Recursive)?;
+        }
+        // For a commit, a tag, and a file that is added although it is ignored. Outside git there are none.
+        let folders = git::output(git::command(root).args(["rev-parse", "--git-dir", "--git-common-dir"]));
+        for folder in folders.unwrap_or_default().lines().map(|folder| root.join(folder)) {
+            changes.add(&folder, RecursiveMode::NonRecursive)?;
+            changes.add(&folder.join("refs"), RecursiveMode::Recursive)?;
+        }
+        // Git may ignore it.
+        if let Some(pack) = pack.filter(|pack| *pack != root) {
+            changes.add(pack, RecursiveMode::Recursive)?;
         }
         Ok(changes)
     }
 
     /// Waits for a burst of changes, and for its end.
     pub async fn next(&mut self) -> Result<()> {
-        self.heard.notified().await;
+        if !self.is_in_burst {
+            self.heard.notified().await;
+            self.is_in_burst = true;
+        }
         let started = Instant::now();
         while started.elapsed() < LONGEST_BURST && timeout(QUIET, self.heard.notified()).await.is_ok() {}
-        let arrivals = std::mem::take(&mut *self.arrivals.lock().expect("no holder panics"));
+        self.is_in_burst = false;
+        let moved = std::mem::take(&mut *self.moved.lock().expect("no holder panics"));
+        if moved.iter().any(|path| self.watched.contains(path)) {
+            self.watched.retain(|folder| !folder.ancestors().any(|above| moved.contains(above)));
+        }
         let is_new_folder = |path: &&PathBuf| path.starts_with(&self.root) && path.is_dir() && !WATCHES_TREES;
-        let folders: Vec<_> = arrivals.iter().filter(is_new_folder).collect();
+        let folders: Vec<_> = moved.iter().filter(is_new_folder).collect();
         folders.into_iter().try_for_each(|folder| self.add_tree(folder))
     }
 

@@ -52,6 +52,12 @@ pub async fn watch(caller: Caller, options: RunOptions, signals: &mut Signals) -
     let options = RunOptions { reuse: true, out: Some(out), ..options };
     let session = Session::new(Project::open(caller.clone(), &options)?, options)?;
     let folder = session.results_folder(&own.id)?;
+    if session.project.checkout.starts_with(&folder) {
+        bail!(
+            UsageError::new("under --watch, --out cannot hold the checkout")
+                .hint("give it a folder of its own")
+        );
+    }
     let changes =
         FileEvents::watch(&session.project.checkout, session.project.source.path(), folder.clone())?;
     let first = signals.interrupt(RoundInput::of(session)).await?;
@@ -97,7 +103,12 @@ impl Watch {
                     return Ok(next);
                 }
             }
-            Err(error) => (self.caller.say)(&format!("error: {error:#}")),
+            Err(error) => {
+                (self.caller.say)(&format!("error: {error:#}"));
+                signals.interrupt(self.ongoing.cancel_all().map(Ok)).await?;
+                // They are not about the files that are there now.
+                report::clear_folder(&self.folder)?;
+            }
         }
         signals.interrupt(self.ongoing.cancel_all().map(Ok)).await?;
         (self.caller.say)(&format!(
@@ -128,7 +139,7 @@ impl Watch {
         let (started_at, RoundInput { session, live, snapshot, .. }) = (SystemTime::now(), reading);
         let snapshot = std::future::ready(Ok(snapshot)).boxed().shared();
         let start = async {
-            let started = session.start_on(Results::Kept, live, snapshot, self.sender.clone()).await?;
+            let started = session.start_on(Results::Kept, live, snapshot, self.sender.for_new_run()).await?;
             started.worker.services_ahead.get_or_init(|| self.services.ahead.clone());
             let worker = Arc::new(RoundWorker {
                 inner: Arc::new(session.reusing(started.worker.clone())?),

@@ -10,7 +10,7 @@ use tempfile::{NamedTempFile, TempDir};
 
 use crate::engine::Container;
 use crate::worker::artifacts::{MOST_BYTES, MOST_FILES};
-use crate::worker::download::{FileSink, LeftOut, download};
+use crate::worker::download::{FileSink, NotDownloaded, download};
 
 const CHECKOUT: &str = "/checkout";
 
@@ -23,12 +23,12 @@ pub struct Version {
 
 /// The matching files and symbolic links of a container's checkout, at one moment.
 #[derive(Default)]
-pub struct Listing {
+pub struct MatchingFiles {
     pub files: BTreeMap<PathBuf, Version>,
     pub links: BTreeMap<PathBuf, PathBuf>,
 }
 
-impl Listing {
+impl MatchingFiles {
     pub async fn of(container: &Container, globs: &[String]) -> Result<Self> {
         Ok(download(container, CHECKOUT, globs, Self::default()).await?.0)
     }
@@ -51,7 +51,7 @@ impl Listing {
     }
 }
 
-impl FileSink for Listing {
+impl FileSink for MatchingFiles {
     fn file(&mut self, path: &Path, entry: &mut tar::Entry<&mut dyn Read>) -> Result<()> {
         self.add(path, entry, &mut io::sink()).map(drop)
     }
@@ -70,9 +70,9 @@ impl FileSink for Listing {
 }
 
 pub struct Changes {
-    pub before: Listing,
-    pub after: Listing,
-    pub left_out: LeftOut,
+    pub before: MatchingFiles,
+    pub after: MatchingFiles,
+    pub left_out: NotDownloaded,
     /// A pipe or a script can lose the status of a process that was killed for that.
     pub ran_out_of_memory: bool,
     /// The new contents, unmasked, each named by its hash.
@@ -84,7 +84,7 @@ pub struct Changes {
 impl Changes {
     /// The contents wait in `private`, so that the container can go.
     pub async fn since(
-        before: Listing,
+        before: MatchingFiles,
         container: &Container,
         globs: &[String],
         private: &Path,

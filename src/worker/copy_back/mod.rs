@@ -19,8 +19,11 @@ use crate::plan::Job;
 use crate::report::text::count;
 use crate::report::text::some_of;
 use changes::Version;
-pub use changes::{Changes, Listing};
+pub use changes::{Changes, MatchingFiles};
 use checkout::{Checkout, is_in_git};
+
+/// Under the state folder: the files that were refused, and those that were replaced unseen.
+pub const FOLDER: &str = "copy-back";
 
 pub struct CopyBack {
     /// The id of the one job that it is for.
@@ -60,15 +63,15 @@ impl CopyBack {
         context.copy_back.as_ref().filter(|copy_back| copy_back.job == job.id)
     }
 
-    pub(super) async fn list(&self, container: &Container) -> Result<Listing> {
-        Listing::of(container, &self.globs).await.context("--copy-back")
+    pub(super) async fn list(&self, container: &Container) -> Result<MatchingFiles> {
+        MatchingFiles::of(container, &self.globs).await.context("--copy-back")
     }
 
     pub(super) async fn fetch(
         &self,
         context: &RunContext,
         container: &Container,
-        before: Listing,
+        before: MatchingFiles,
     ) -> Result<Changes> {
         Changes::since(before, container, &self.globs, context.live.folder()).await.context("--copy-back")
     }
@@ -100,7 +103,7 @@ impl CopyBack {
     ) -> Result<Vec<String>> {
         let say = |text: String| context.events.notice(masker.mask_str(&text));
         let (mut written, mut refused) = (Vec::new(), 0);
-        let aside = || context.state.folder(&format!("copy-back/{}", context.live.id));
+        let aside = || context.state.folder(&format!("{FOLDER}/{}", context.live.id));
         tokio::task::block_in_place(|| {
             for (path, version) in changes.files().filter(|(path, _)| !is_in_git(path)) {
                 let name = masker.mask_str(&path.to_string_lossy());
@@ -154,7 +157,7 @@ impl CopyBack {
         );
         let versions = (changes.before.files.get(path), version);
         let keep_old = |old: &mut File| {
-            let folder = context.state.folder(&format!("copy-back/{}-replaced", context.live.id))?;
+            let folder = context.state.folder(&format!("{FOLDER}/{}-replaced", context.live.id))?;
             artifacts::save(old, &folder.join(path), 0o600, &Masker::default())?;
             let folder = folder.display();
             context

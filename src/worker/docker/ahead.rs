@@ -103,10 +103,12 @@ async fn start(worker: Arc<DockerWorker>, job: Job) -> Option<Waiting> {
 /// The job, less its own work and the services that depend on files, logins or what other jobs do meanwhile.
 fn only_services(job: &Job) -> Option<Job> {
     let mut services: Vec<Service> = Vec::new();
-    for service in job.services.iter().filter(|_| job.locks.is_empty()) {
-        let Container { checkout, setup, cache, auth, .. } = &service.container;
+    // A log is masked with the secrets known at its start, and a login can change while a service waits.
+    let may_wait = job.locks.is_empty() && job.containers().all(|container| container.auth.is_empty());
+    for service in job.services.iter().filter(|_| may_wait) {
+        let Container { checkout, setup, cache, .. } = &service.container;
         let has_its_needs = service.needs.iter().all(|need| services.iter().any(|it| it.name == *need));
-        if has_its_needs && !checkout && setup.is_none() && cache.is_empty() && auth.is_empty() {
+        if has_its_needs && !checkout && setup.is_none() && cache.is_empty() {
             services.push(service.clone());
         }
     }

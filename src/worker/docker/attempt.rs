@@ -247,7 +247,7 @@ impl<'a> AttemptContext<'a> {
         let (Started { inside, mut stdio, login_folder: _mounted }, junit) =
             launch.start_after(self.worker, last_step).await?;
         let container = inside.container.clone();
-        let _engine = nested::start(self, &inside).await?;
+        let engine = nested::start(self, &inside).await?;
         let started = Instant::now();
         let mut last_output = started;
         let to_the_end = async {
@@ -290,6 +290,9 @@ impl<'a> AttemptContext<'a> {
             && result.verdict.is_failure()
         {
             shell::after_failure(terminal, self, &inside, &result, &tail).await?;
+        }
+        if let Some(engine) = &engine {
+            engine.stop().await?;
         }
         if idle || code.is_none() {
             container.kill().await?;

@@ -1,5 +1,7 @@
 //! What reuse needs to know of this worker.
 
+use std::sync::atomic::Ordering;
+
 use super::DockerWorker;
 use crate::image::{Images, LazySnapshot};
 use crate::worker::{Inspect, RunContext};
@@ -23,6 +25,7 @@ impl Inspect for DockerWorker {
     }
 
     fn has_drifted(&self) -> bool {
-        self.stager.get().is_some_and(|stager| stager.has_drifted())
+        self.images.setup_has_drifted.load(Ordering::Relaxed)
+            || self.stager.get().is_some_and(|stager| stager.has_drifted())
     }
 }

@@ -61,8 +61,22 @@ pub fn variables() -> BTreeMap<String, String> {
         .into()
 }
 
+pub struct NestedEngine {
+    engine: Inside,
+    watcher: Watcher,
+}
+
+impl NestedEngine {
+    /// Its containers could otherwise write to the job's files while those are read.
+    pub async fn stop(&self) -> Result<()> {
+        // First, or its end would count as a failure.
+        self.watcher.abort();
+        self.engine.container.kill().await
+    }
+}
+
 /// Starts the engine beside the job's idle container, if the job has one, and loads its images.
-pub async fn start(attempt: &AttemptContext<'_>, job: &Inside) -> Result<Option<Watcher>> {
+pub async fn start(attempt: &AttemptContext<'_>, job: &Inside) -> Result<Option<NestedEngine>> {
     let Some(docker) = &attempt.job().docker else { return Ok(None) };
     let output = ServiceOutput::new(attempt.job(), NAME, attempt.open_log(Some(NAME))?);
     let started = launch(attempt, job).await.map_err(|error| output.blame(error))?;
@@ -79,7 +93,7 @@ pub async fn start(attempt: &AttemptContext<'_>, job: &Inside) -> Result<Option<
         Ok(())
     };
     match ready.await {
-        Ok(()) => Ok(Some(watcher)),
+        Ok(()) => Ok(Some(NestedEngine { engine, watcher })),
         Err(error) => Err(output.blame_unless_ended(&engine, error).await.into()),
     }
 }

@@ -8,7 +8,7 @@ use futures::future::{OptionFuture, try_join_all};
 
 use super::attempt::AttemptContext;
 use super::launch::{Launch, Started};
-use super::services::Watcher;
+use super::nested::NestedEngine;
 use super::{DockerWorker, PreparedContainer, nested, ports};
 use crate::error::JobError;
 use crate::event::JobResult;
@@ -88,6 +88,9 @@ impl DockerWorker {
         let changes = async {
             let Some((copy_back, before)) = copy_back.zip(before) else { return Ok(None) };
             // What was left running in the background could write meanwhile.
+            if let Some((_, Some(engine))) = &job {
+                engine.stop().await?;
+            }
             if name == JOB {
                 inside.container.kill().await?;
             }
@@ -105,7 +108,7 @@ impl DockerWorker {
 }
 
 /// The job's container with nothing running in it, and its engine if it has one.
-async fn start_idle(attempt: &AttemptContext<'_>) -> Result<(Started, Option<Watcher>), JobError> {
+async fn start_idle(attempt: &AttemptContext<'_>) -> Result<(Started, Option<NestedEngine>), JobError> {
     let extra_file = Some(job_script(&attempt.prepared.resources[0]));
     let launch = Launch { idle: true, extra_file, ..attempt.launch(0, JOB) };
     let started = launch.start(attempt.worker).await.map_err(JobError::of)?;
