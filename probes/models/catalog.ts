@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { isMock } from "../lib/env.ts";
 import type { OpenClaw } from "../lib/openclaw.ts";
 import { whoWasTold } from "../lib/provider.ts";
-import { note } from "../lib/steps.ts";
+import { note, skip } from "../lib/steps.ts";
 import { atLeast } from "../lib/version.ts";
 import { MOCKED_MODELS } from "./mocked.ts";
 import {
@@ -22,6 +22,7 @@ type Listed = { key: string; input: string; available: boolean | null };
 const LISTING_MS = 900_000;
 
 export async function selectModels(claw: OpenClaw, selection: Selection): Promise<Model[]> {
+  if (selection.small) skip("only a checkout's tests have the list `small`; name the models");
   const models = await listModels(claw);
   const usable = models
     .filter(({ available }) => available)

@@ -6,6 +6,8 @@ import { MOCKED_MODELS } from "./mocked.ts";
 export type Selection = {
   /** Each `provider/model` or bare model id; none means `modern`. */
   named: string[];
+  /** Later checkouts have a list of small models, to take in place of `modern`. */
+  small: boolean;
   /** None means all. */
   providers: string[];
   /** 0 means no limit. */
@@ -26,8 +28,10 @@ const LEFT_OUT =
 
 /** `prefix` is OPENCLAW_LIVE or OPENCLAW_LIVE_GATEWAY. */
 export function readSelection(prefix: string): Selection {
+  const models = listEnv(`${prefix}_MODELS`);
   const selection = {
-    named: listEnv(`${prefix}_MODELS`).filter((name) => name !== "modern" && name !== "all"),
+    named: models.filter((name) => !["modern", "all", "small"].includes(name)),
+    small: models.includes("small"),
     providers: listEnv(`${prefix}_PROVIDERS`).filter((name) => name !== "all"),
     max: numberEnv(`${prefix}_MAX_MODELS`, 0),
   };
@@ -41,6 +45,7 @@ function narrowToMock(selection: Selection): Selection {
   const models = served.map((ref) => ref.join("/")).slice(0, selection.max || undefined);
   return {
     named: selection.named.length > 0 ? selection.named : models,
+    small: false,
     providers: served.map(([name]) => name),
     max: selection.max,
   };

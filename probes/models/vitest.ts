@@ -31,7 +31,7 @@ await probe(name, async () => {
   const selection = readSelection(lane.prefix);
   const env = {
     [`${lane.prefix}_PROVIDERS`]: selection.providers.join(","),
-    [`${lane.prefix}_MODELS`]: selection.named.join(",") || "modern",
+    [`${lane.prefix}_MODELS`]: selection.named.join(",") || (selection.small ? "small" : "modern"),
     // The job's home is a copy already, and Vitest's second copy lacks the profiles in SQLite.
     OPENCLAW_LIVE_USE_REAL_HOME: "1",
   };
