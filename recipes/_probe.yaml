@@ -5,6 +5,7 @@ files: [probes]
 tools: { /ocdock/node_modules: probe-deps }
 env:
   NODE_OPTIONS: --disable-warning=ExperimentalWarning
+junit: /tmp/probe-steps.xml
 timeout: 15m
 output:
   proof: ['^probe passed: ']

@@ -2,6 +2,7 @@
 extends: _probe
 manual: true
 pass_env: [OPENCLAW_VITEST_MAX_WORKERS]
+junit: null
 timeout: 2h
 output:
   # Vitest also exits 0 when it finds no test, or skips them all.

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { causeIn } from "./cause.ts";
 import type { Config, Env, OpenClaw } from "./openclaw.ts";
 import { Rpc, RpcError } from "./rpc.ts";
-import { nonce, note, onExit, showOnFailure, waitFor } from "./steps.ts";
+import { nonce, note, onExit, StepError, showOnFailure, waitFor } from "./steps.ts";
 
 const START_TIMEOUT_MS = 300_000;
 const STOP_TIMEOUT_MS = 15_000;
@@ -66,7 +66,9 @@ export async function startGateway(claw: OpenClaw, options: GatewayOptions = {})
       (await gateway.connect()).close();
       return gateway;
     } catch (error) {
-      if (start === STARTS || !STARVED.test(gateway.log())) throw error;
+      if (start === STARTS || !STARVED.test(gateway.log())) {
+        throw new StepError("the gateway starts", { cause: error });
+      }
       note("the gateway gave up on a slow start, and was started again");
       await gateway.stop();
     }

@@ -8,7 +8,7 @@ import { unmatchedPrompt } from "./provider.ts";
 const EXIT_SKIPPED = 77;
 const REASON_LENGTH = 500;
 const POLL_MS = 250;
-const MOCK_POLL_MS = 500;
+const MOCK_POLL_MS = 2000;
 
 class Skip extends Error {}
 
