@@ -7,3 +7,7 @@ pass_env:
   - OPENCLAW_LIVE_TEST_QUIET
   - OPENCLAW_LIVE_USE_REAL_HOME
   - OPENCLAW_LIVE_REQUIRE_PROFILE_KEYS
+cache: { vitest: /var/cache/vitest }
+timeout: 25m
+release:
+  cache: null

@@ -16,3 +16,7 @@ run: node /ocdock/probes/acp-bind/checkout.ts "$@"
 release:
   tools: { /opt/acp-plugin: acp-plugin }
   run: node /ocdock/probes/acp-bind/release.ts
+mock:
+  env:
+    # Time for a busy machine.
+    OPENCLAW_LIVE_ACP_BIND_REQUEST_TIMEOUT_MS: '300000'

@@ -28,7 +28,6 @@ pass_env:
   - OPENCLAW_LIVE_GATEWAY_HEARTBEAT_MS
   - OPENCLAW_LIVE_GATEWAY_ZAI_FALLBACK
 run: node /ocdock/probes/models/vitest.ts live-gateway "$@"
-timeout: 25m
 release:
   run: node /ocdock/probes/live-gateway.ts
 mock:

@@ -1,15 +1,23 @@
 // The checkout's own test of a CLI backend, and proof that the CLI took part in it.
 import assert from "node:assert/strict";
-import { assertTookPart } from "../agents/clis.ts";
-import { runLiveTest } from "../lib/checkout.ts";
+import { type AgentCli, assertTookPart } from "../agents/clis.ts";
+import { checkCron } from "../agents/cron.ts";
+import { chatTurn } from "../lib/agent.ts";
+import { checkoutSays, runLiveTest } from "../lib/checkout.ts";
 import { beginStep, failStep, passStep, probe, skip, step } from "../lib/steps.ts";
-import { PREFIX, prepareCell } from "./cell.ts";
+import { PREFIX, prepareCell, setting } from "./cell.ts";
+import { SESSION, startBackend } from "./gateway.ts";
 
 const TEST = "src/gateway/gateway-cli-backend.live.test.ts";
+const THEIR_LANE = "scripts/test-live-cli-backend-docker.sh";
 const PROGRESS = /\[gateway-cli-live\] (?!cleanup)([\w-]+):(start|done)\b/;
 
 await probe("cli-backend", async () => {
-  const { cli } = prepareCell();
+  const { cli, model } = prepareCell();
+  // Where the checkout's own lane leaves the test's MCP step off, nothing keeps that step working.
+  const ownMcpStep =
+    !setting("MCP_PROBE") && checkoutSays(THEIR_LANE, /\nexport \w+_MCP_PROBE=.*:-0/);
+  if (ownMcpStep) process.env[`${PREFIX}MCP_PROBE`] = "0";
   for (const name of ["IMAGE_PROBE", "MCP_PROBE", "RESUME_PROBE"])
     process.env[PREFIX + name] ||= "1";
   process.env[`${PREFIX}DISABLE_MCP_CONFIG`] ||= "0";
@@ -39,4 +47,13 @@ await probe("cli-backend", async () => {
     assert.ok(token, `${TEST} did not print its nonce`);
     return assertTookPart(cli, token);
   });
+  if (ownMcpStep)
+    await step("a cron job asked for in chat is added over MCP", () => addsCronJob(cli, model));
 });
+
+async function addsCronJob(cli: AgentCli, model: string): Promise<void> {
+  const { claw, gateway } = await startBackend(cli, model);
+  const rpc = await gateway.connect();
+  await checkCron(claw, gateway, SESSION, (prompt) => chatTurn(rpc, SESSION, prompt));
+  await assertTookPart(cli, "This is a test of your tools");
+}

@@ -1,8 +1,10 @@
 // Makes the staged checkout runnable with what the `live` image built, and runs commands in it.
 import { spawn } from "node:child_process";
+import { createHash } from "node:crypto";
 import { once } from "node:events";
 import {
   existsSync,
+  globSync,
   mkdirSync,
   mkdtempSync,
   readdirSync,
@@ -19,6 +21,9 @@ import type { Env } from "./openclaw.ts";
 import { APP } from "./version.ts";
 
 export const CHECKOUT = "/checkout";
+
+/** A volume, by recipes/_live.yaml. */
+const MODULE_CACHE = "/var/cache/vitest";
 
 /** A command that failed has a `cause`. */
 export type Ending = { code: number; cause?: string };
@@ -50,6 +55,12 @@ export function prepareCheckout({ dist = true } = {}): Env {
   link(join(APP, "dist"), join(CHECKOUT, "dist"));
   const plugins = ["dist-runtime", "dist"].map((built) => join(APP, built, "extensions"));
   return { ...env, OPENCLAW_BUNDLED_PLUGINS_DIR: plugins.find(existsSync) };
+}
+
+/** Whether the checkout has this file, with a match in it. */
+export function checkoutSays(file: string, pattern: RegExp): boolean {
+  const path = join(CHECKOUT, file);
+  return existsSync(path) && pattern.test(readFileSync(path, "utf8"));
 }
 
 /** The first of these scripts that the checkout's package.json has, or else the last. */
@@ -87,7 +98,26 @@ export function runLiveTest(
 ): Promise<Ending> {
   const command = [process.execPath, "scripts/test-live.mjs", "--", file, ...process.argv.slice(2)];
   const migrateConfig = { OPENCLAW_LIVE_TEST_NORMALIZE_CONFIG: "1" };
-  return runInCheckout(command, { ...prepareCheckout(), ...migrateConfig, ...env }, onLine);
+  const all = { ...prepareCheckout(), ...moduleCache(), ...migrateConfig, ...env };
+  return runInCheckout(command, all, onLine);
+}
+
+/**
+ * Most of a live test's time goes into compiling the source, so its jobs share Vitest's cache of that.
+ * Its keys cover each file's content and Vitest's config; the folder's name covers the rest.
+ */
+function moduleCache(): Env {
+  const key = createHash("sha256");
+  for (const path of [
+    join(APP, "pnpm-lock.yaml"),
+    ...globSync(`${CHECKOUT}/tsconfig*.json`).sort(),
+  ]) {
+    if (existsSync(path)) key.update(readFileSync(path));
+  }
+  return {
+    OPENCLAW_VITEST_FS_MODULE_CACHE: "1",
+    OPENCLAW_VITEST_FS_MODULE_CACHE_PATH: join(MODULE_CACHE, key.digest("hex").slice(0, 16)),
+  };
 }
 
 /** A real folder of links, since Vite writes into `node_modules`. */

@@ -2,9 +2,7 @@
 // Runs the checkout's own test of models. It exits 0 when it has tested nothing, so the verdict
 // comes from its progress lines too.
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
-import { CHECKOUT, runLiveTest } from "../lib/checkout.ts";
+import { checkoutSays, runLiveTest } from "../lib/checkout.ts";
 import { saveProfiles } from "../lib/profiles.ts";
 import { probe, skip } from "../lib/steps.ts";
 import { installation } from "./installation.ts";
@@ -38,7 +36,9 @@ await probe(name, async () => {
   const claw = installation();
   // OPENCLAW_LIVE_REQUIRE_PROFILE_KEYS takes the key out of these variables.
   const key = claw.env.OPENAI_API_KEY;
-  if (key && allowsProvider(selection, "openai") && wantsOpenAiProfile(lane.file)) {
+  // Such a test passes over OpenAI's models unless their key is saved as a profile.
+  const wantsProfile = checkoutSays(lane.file, /requiresLiveProfileCredential/);
+  if (key && allowsProvider(selection, "openai") && wantsProfile) {
     const profile = { type: "api_key", provider: "openai", key };
     saveProfiles(claw, [{ profiles: { "openai:variable": profile } }]);
   }
@@ -59,9 +59,3 @@ await probe(name, async () => {
   assert.ok(!cause || progress.hasFailure, cause);
   tally.conclude();
 });
-
-/** Such a test passes over OpenAI's models unless their key is saved as a profile. */
-function wantsOpenAiProfile(test: string): boolean {
-  const path = join(CHECKOUT, test);
-  return existsSync(path) && readFileSync(path, "utf8").includes("requiresLiveProfileCredential");
-}
