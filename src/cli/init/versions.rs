@@ -11,7 +11,7 @@ use crate::pack::quoted;
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\d+(\.\d+){0,2}$").expect("a valid pattern"));
 static COMPARISON: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^([<>]=?|[=!~]=|[=^~]?)\s*v?(\d{1,6}(?:\.\d{1,6}){0,2})((?:\.[xX*])*)(?:[-.]?[a-z]+[.\d]*)?(?:[\s,]+|$)")
+    Regex::new(r"^([<>]=?|[=!~]=|[=^~]?)\s*v?(\d{1,6}(?:\.\d{1,6}){0,2})((?:\.[xX*])*)(?:-[\w.]+|\.?[a-z]+[.\d]*)?(?:[\s,]+|$)")
         .expect("a valid pattern")
 });
 
