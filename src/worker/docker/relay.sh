@@ -4,6 +4,7 @@
 #
 # busybox has two `nc`s, and the usual one does not tell when its peer has finished. So `nc` only makes
 # the connection, and hands it to this script as stdin and stdout.
+# shellcheck disable=SC2123 # The applets are installed there, where httpd also looks for them.
 PATH=/dev/shm/cgi-bin
 
 # Ends the sending half of the socket on stdout. No applet is made for that, but httpd does it after
@@ -26,6 +27,7 @@ copy_to_ocdock() {
 await_end() {
     wait
     echo 'done' >&2
+    # shellcheck disable=SC2217 # The redirections let go of the socket.
     exec sleep 2147483647 </dev/null >/dev/null
 }
 
