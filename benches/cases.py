@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
 from statistics import median
@@ -102,6 +102,8 @@ def first(bench: Bench) -> Iterator[str]:
         bench.peers.floor,
         lambda: bench.peers.build_and_run(is_first=True),
         bench.peers.compose,
+        # Right after a build, the floor would be slow and flatter ocdock.
+        alternate=False,
     )
     case = "8 jobs, first run"
     yield within(case, ours, "the floor", floor, 4)
@@ -195,7 +197,8 @@ def watch(bench: Bench) -> Iterator[str]:
 
     with closing(bench.watch(bench.main, services={"slow": service})) as watcher:
         watcher.wait_for("PASS")
-        floor, ours = in_turn(bench.repeats, floor_then_pause, lambda: bench.save(bench.main, watcher))
+        save = partial(bench.save, bench.main, watcher)
+        floor, ours = in_turn(bench.repeats, floor_then_pause, save, alternate=False)
         bench.ocdock.peak = watcher.peak_bytes()
     yield within("`--watch`, from a save to the job's first line", ours, "one `docker run`", floor, 1.5)
 

@@ -60,7 +60,14 @@ def _wait_for_peak(process: "subprocess.Popen[bytes]") -> int:
     return usage.ru_maxrss * (1 if os.uname().sysname == "Darwin" else 1024)
 
 
-def in_turn(repeats: int, *contenders: Callable[[], float]) -> list[list[float]]:
-    """Each contender's times. They take turns, so that a slow spell of the machine hits them alike."""
-    rounds = [[contender() for contender in contenders] for _ in range(repeats)]
-    return [list(times) for times in zip(*rounds, strict=True)]
+def in_turn(repeats: int, *contenders: Callable[[], float], alternate: bool = True) -> list[list[float]]:
+    """Each contender's times. They take turns, so that a slow spell of the machine hits them alike.
+
+    Every other round is backwards, as the engine is still clearing up after one when the next starts.
+    """
+    times: list[list[float]] = [[] for _ in contenders]
+    for number in range(repeats):
+        turns = list(zip(contenders, times, strict=True))
+        for contender, own in reversed(turns) if alternate and number % 2 else turns:
+            own.append(contender())
+    return times

@@ -34,7 +34,7 @@ pub use forecast::Forecast;
 pub use options::RunOptions;
 pub use past::Past;
 pub use project::{OWN_PACK, PackSource, Project};
-use start::{Results, StartedRun};
+use start::{Beginning, Results, StartedRun};
 pub use start::{connect, tidy_up};
 pub use variables::Variables;
 

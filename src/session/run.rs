@@ -32,16 +32,14 @@ impl Session {
     /// `history` is the state folder that remembers the run, if one should.
     pub(super) async fn run(&self, history: Option<State>, signals: &mut Signals) -> Result<Outcome> {
         let started_at = SystemTime::now();
-        let (options, caller) = (&self.options, &self.project.caller);
+        let options = &self.options;
         if options.shell_on_failure && !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
             let hint = "drop the flag, and use `ocdock shell JOB` later";
             bail!(UsageError::new("--shell-on-failure needs a terminal").hint(hint));
         }
         options.out.as_deref().map_or(Ok(()), report::clear_folder)?;
         let (sender, mut events) = event::channel();
-        let live = caller.state.begin_run()?;
-        let snapshot = self.snapshot(&live);
-        let started = signals.interrupt(self.start_on(Results::Kept, live, snapshot, sender)).await?;
+        let started = signals.interrupt(self.start_on(Results::Kept, self.begin()?, sender)).await?;
         let info = self.describe(&started, started_at);
         if history.is_some() {
             rerun::remember(self, &info)?;

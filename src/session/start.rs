@@ -26,6 +26,14 @@ pub struct StartedRun {
     pub staged: Option<String>,
 }
 
+/// What a run has before its worker starts.
+pub struct Beginning {
+    pub live: LiveRun,
+    pub snapshot: LazySnapshot,
+    /// Connected under the id of `live`, if that has been done ahead.
+    pub engine: Option<Engine>,
+}
+
 /// Where a session's logs go.
 pub enum Results {
     /// `--out`, or a new folder among the runs.
@@ -55,16 +63,20 @@ pub async fn tidy_up(worker: &DockerWorker, failed: bool) -> Result<()> {
 impl Session {
     /// Starts a worker for a command that makes no report.
     pub async fn start(&self) -> Result<(Arc<DockerWorker>, Receiver)> {
-        let (live, (sender, events)) = (self.project.caller.state.begin_run()?, event::channel());
-        let snapshot = self.snapshot(&live);
-        Ok((self.start_on(Results::Discarded, live, snapshot, sender).await?.worker, events))
+        let (sender, events) = event::channel();
+        Ok((self.start_on(Results::Discarded, self.begin()?, sender).await?.worker, events))
+    }
+
+    /// The scan starts only when it is first waited for.
+    pub(super) fn begin(&self) -> Result<Beginning> {
+        let live = self.project.caller.state.begin_run()?;
+        Ok(Beginning { snapshot: self.snapshot(&live), live, engine: None })
     }
 
     pub(super) async fn start_on(
         &self,
         results: Results,
-        live: LiveRun,
-        snapshot: LazySnapshot,
+        Beginning { live, snapshot, engine }: Beginning,
         sender: Sender,
     ) -> Result<StartedRun> {
         let Self { project, options, .. } = self;
@@ -74,7 +86,10 @@ impl Session {
         let copy_back = self.copy_back()?;
         // Git's and the engine's answers take about as long, so they are all asked for at once.
         let subject = tokio::spawn(self.subject(&snapshot)?);
-        let engine = connect(&project.caller, options, &live.id).await?;
+        let engine = match engine {
+            Some(engine) => engine,
+            None => connect(&project.caller, options, &live.id).await?,
+        };
         let subject = subject.await??;
         let scan = (self.reads_the_checkout() && options.git_ref.is_none()).then(|| snapshot.clone());
         let staged =

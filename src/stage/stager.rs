@@ -124,10 +124,13 @@ impl Stager {
         self.has_drifted.load(Ordering::Relaxed)
     }
 
-    /// Frees the caches and removes old stages, once the run's containers are gone. Only an upload takes up
-    /// space, so a run without one asks the engine nothing.
-    pub async fn evict(&self) {
+    /// No container of the run may still write to them.
+    pub fn release_caches(&self) {
         self.caches.release();
+    }
+
+    /// Removes old stages. Only an upload takes up space, so a run without one asks the engine nothing.
+    pub async fn evict(&self) {
         // The engine may yet finish a load that was given up, so its request for a sweep stays for the next run.
         if self.has_uploaded.load(Ordering::Relaxed)
             && self.unfinished_loads.load(Ordering::Relaxed) == 0

@@ -39,38 +39,55 @@ pub fn find_checkout(dir: Option<&Path>) -> Result<PathBuf> {
 
 /// The commit at `root`, and whether the files differ from it. Outside git there is neither.
 pub fn describe(root: &Path) -> Result<Subject> {
-    if !git::governs(root)? {
-        return Ok(Subject::default());
-    }
-    let status = git::output(
-        git::command(root)
-            .args(["status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames"])
-            .args(["--untracked-files=normal", "--ignore-submodules=none", "--", "."]),
-    )?;
-    let commit = status.lines().find_map(|line| line.strip_prefix("# branch.oid "));
-    Ok(Subject {
-        commit: commit.filter(|commit| *commit != "(initial)").map(str::to_owned),
-        dirty: status.lines().any(|line| !line.starts_with('#')),
-        release: None,
-    })
+    Ok(status(root, ".")?.0)
 }
 
-/// The same, for files that have just been hashed to `digest`. If those were the clean commit last time,
-/// git need not look at each of them again.
+/// The same, for files that have just been hashed to `digest`. Git need not look at each of them again
+/// if they were the clean commit last time, or if the one that differed last time still does.
 pub fn describe_scanned(root: &Path, digest: &str, cache: &Path) -> Result<Subject> {
-    let record = cache.join(Digest::of_path("clean 1", root));
+    let [record, last_change] = ["clean 1", "changed 1"].map(|kind| cache.join(Digest::of_path(kind, root)));
     if let Some((clean, commit)) = fs::read_to_string(&record).unwrap_or_default().split_once(' ')
         && clean == digest
         && git::resolve_ref(root, "HEAD").is_ok_and(|head| head == commit)
     {
         return Ok(Subject { commit: Some(commit.to_owned()), ..Subject::default() });
     }
-    let subject = describe(root)?;
-    if let Some(commit) = subject.commit.as_ref().filter(|_| !subject.dirty) {
-        // Without the record, the next run asks git.
-        let _ = fs::write(record, format!("{digest} {commit}"));
+    if let Ok(path) = fs::read_to_string(&last_change)
+        && let Ok((subject, Some(_))) = status(root, &format!(":(top,literal){path}"))
+    {
+        return Ok(subject);
     }
+    let (subject, change) = status(root, ".")?;
+    // Without these records, the next run asks git about all files.
+    let _ = match (&subject.commit, change) {
+        (_, Some(path)) => fs::write(last_change, path),
+        (Some(commit), None) => fs::write(record, format!("{digest} {commit}")),
+        (None, None) => Ok(()),
+    };
     Ok(subject)
+}
+
+/// Of the files that `pathspec` names. It also gives the first that differs, from the top of the repository.
+fn status(root: &Path, pathspec: &str) -> Result<(Subject, Option<String>)> {
+    if !git::governs(root)? {
+        return Ok(Default::default());
+    }
+    let status = git::output(
+        git::command(root)
+            .args(["status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"])
+            .args(["--untracked-files=normal", "--ignore-submodules=none", "--", pathspec]),
+    )?;
+    let commit = status.split('\0').find_map(|line| line.strip_prefix("# branch.oid "));
+    let change = status.split_terminator('\0').find(|line| !line.starts_with('#')).and_then(|line| {
+        let fields = match line.as_bytes().first() {
+            Some(b'1') => 9,
+            Some(b'u') => 11,
+            _ => 2,
+        };
+        line.splitn(fields, ' ').last().map(str::to_owned)
+    });
+    let commit = commit.filter(|commit| *commit != "(initial)").map(str::to_owned);
+    Ok((Subject { commit, dirty: change.is_some(), release: None }, change))
 }
 
 #[cfg(test)]
@@ -101,6 +118,21 @@ mod tests {
         repo.commit();
         repo.write("file", "1");
         assert!(is_dirty("one"));
+    }
+
+    #[test]
+    fn the_file_that_differed_last_time_decides_only_while_it_still_does() {
+        let (repo, cache) = (Scratch::repository(), Scratch::folder());
+        let is_dirty = |digest| describe_scanned(&repo.join("sub"), digest, cache.path()).unwrap().dirty;
+        repo.write("sub/a b*", "1").write("sub/c", "1").write("outside", "1").commit();
+        repo.write("sub/a b*", "2").write("outside", "2");
+        assert!(is_dirty("one") && is_dirty("two"));
+        let remembered = cache.path().join(Digest::of_path("changed 1", &repo.join("sub")));
+        assert_eq!(fs::read_to_string(remembered).unwrap(), "sub/a b*");
+        repo.write("sub/a b*", "1").write("sub/c", "2");
+        assert!(is_dirty("three"));
+        repo.write("sub/c", "1");
+        assert!(!is_dirty("four"));
     }
 
     #[test]

@@ -19,7 +19,7 @@ use crate::stage::Snapshot;
 use crate::subject::git;
 
 /// An editor saves in several steps, and a branch switch writes many files.
-const QUIET: Duration = Duration::from_millis(25);
+const QUIET: Duration = Duration::from_millis(10);
 const LONGEST_BURST: Duration = Duration::from_secs(1);
 /// There one watch covers a tree. Linux needs one for each folder, and has a limited number.
 const WATCHES_TREES: bool = cfg!(target_os = "macos");

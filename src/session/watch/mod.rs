@@ -136,10 +136,9 @@ impl Watch {
         reading: RoundInput,
         signals: &mut Signals,
     ) -> Result<Option<Next>> {
-        let (started_at, RoundInput { session, live, snapshot, .. }) = (SystemTime::now(), reading);
-        let snapshot = std::future::ready(Ok(snapshot)).boxed().shared();
+        let (started_at, RoundInput { session, beginning, .. }) = (SystemTime::now(), reading);
         let start = async {
-            let started = session.start_on(Results::Kept, live, snapshot, self.sender.for_new_run()).await?;
+            let started = session.start_on(Results::Kept, beginning, self.sender.for_new_run()).await?;
             started.worker.services_ahead.get_or_init(|| self.services.ahead.clone());
             let worker = Arc::new(RoundWorker {
                 inner: Arc::new(session.reusing(started.worker.clone())?),

@@ -2,7 +2,7 @@
 
 use tokio_util::task::TaskTracker;
 
-use crate::session::{Results, Session};
+use crate::session::{Beginning, Results, Session};
 use crate::worker::Inspect;
 use crate::worker::docker::{DockerWorker, ServicesAhead};
 
@@ -20,9 +20,10 @@ impl NextServices {
         if jobs.is_empty() || !session.options.host_ports.is_empty() {
             return;
         }
-        let Ok(live) = session.project.caller.state.begin_run() else { return };
+        let Ok(beginning) = session.begin() else { return };
+        let beginning = Beginning { snapshot: round.snapshot(), ..beginning };
         let (unheard, _) = crate::event::channel();
-        if let Ok(started) = session.start_on(Results::Discarded, live, round.snapshot(), unheard).await {
+        if let Ok(started) = session.start_on(Results::Discarded, beginning, unheard).await {
             self.workers.spawn(self.ahead.start(started.worker, jobs));
         }
     }

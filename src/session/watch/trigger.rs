@@ -11,9 +11,8 @@ use super::changes::FileEvents;
 use super::keys::Keys;
 use crate::digest::Digest;
 use crate::plan::Git;
-use crate::session::{Caller, Project, RunOptions, Session};
+use crate::session::{Beginning, Caller, Project, RunOptions, Session, connect};
 use crate::stage::Snapshot;
-use crate::state::LiveRun;
 
 /// After a scan that found nothing, the next waits this many times as long as that took. So an ignored
 /// file that is written all the time costs a fifth of a core at most.
@@ -23,8 +22,8 @@ const LONGEST_REST: Duration = Duration::from_secs(2);
 /// The pack and the files at one moment.
 pub struct RoundInput {
     pub session: Session,
-    pub live: LiveRun,
-    pub snapshot: Arc<Snapshot>,
+    pub beginning: Beginning,
+    snapshot: Arc<Snapshot>,
     digest: String,
 }
 
@@ -51,8 +50,12 @@ pub struct Trigger {
 
 impl RoundInput {
     pub async fn of(session: Session) -> Result<Self> {
-        let live = session.project.caller.state.begin_run()?;
-        let snapshot = session.snapshot(&live).await?;
+        let mut beginning = session.begin()?;
+        let engine = connect(&session.project.caller, &session.options, &beginning.live.id);
+        let (snapshot, engine) = tokio::join!(beginning.snapshot.clone(), engine);
+        // If it has failed, the round tries again and tells why.
+        beginning.engine = engine.ok();
+        let snapshot = snapshot?;
         let mut digest = Digest::new("reading");
         digest.add(snapshot.digest()).add([u8::from(session.project.trusted)]);
         for file in session.project.pack.files.all() {
@@ -62,7 +65,7 @@ impl RoundInput {
             let snapshot = snapshot.clone();
             digest.add(spawn_blocking(move || snapshot.history_digest()).await??);
         }
-        Ok(Self { session, live, snapshot, digest: digest.finish() })
+        Ok(Self { session, beginning, snapshot, digest: digest.finish() })
     }
 }
 

@@ -17,6 +17,7 @@ mod write_back;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
+use futures::future::OptionFuture;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -159,19 +160,29 @@ impl Worker for DockerWorker {
         if let Err(error) = self.write_backs().recover_abandoned().await {
             events.notice(format!("{error:#}"));
         }
-        for failure in self.engine.settle().await {
-            events.notice(format!("{failure}; the next run or `ocdock clean` tries again"));
-        }
+        let remove_containers = async {
+            for failure in self.engine.settle().await {
+                events.notice(format!("{failure}; the next run or `ocdock clean` tries again"));
+            }
+            if self.sweep_again_at_end {
+                self.sweep().await;
+            }
+        };
+        let evict_stages = async {
+            // First, so that the stages on an old setup go with it.
+            if let Err(error) = self.images.evict_setups().await {
+                events.notice(format!("older setups stay for now: {error:#}"));
+            }
+            OptionFuture::from(self.stager.get().map(Stager::evict)).await
+        };
+        // This run's own stages are held, so only a dead run's containers can be in an eviction's way.
         if self.sweep_again_at_end {
-            self.sweep().await;
+            remove_containers.await;
+            evict_stages.await;
+        } else {
+            tokio::join!(remove_containers, evict_stages);
         }
-        // Before the stages, so that those on an old setup go with it.
-        if let Err(error) = self.images.evict_setups().await {
-            events.notice(format!("older setups stay for now: {error:#}"));
-        }
-        if let Some(stager) = self.stager.get() {
-            stager.evict().await;
-        }
+        self.stager.get().into_iter().for_each(Stager::release_caches);
         if let Err(error) = self.images.evict().await {
             events.notice(format!("older images stay for now: {error:#}"));
         }
