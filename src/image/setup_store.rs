@@ -50,12 +50,17 @@ impl Images {
         self.mark_setup_used(&start).map(|()| start)
     }
 
-    /// Asks the engine only if a setup has been begun since the last time.
-    pub async fn evict_setups(&self) -> Result<()> {
+    /// The keys of the setups that have been begun since the last eviction.
+    pub fn begun_setups(&self) -> Result<Vec<String>> {
         let records =
             fs::read_dir(self.setup_records()?)?.flatten().flat_map(|it| it.file_name().into_string());
+        Ok(records.filter_map(|name| name.strip_suffix(START).map(str::to_owned)).collect())
+    }
+
+    /// Asks the engine only if a setup has been begun since the last time.
+    pub async fn evict_setups(&self) -> Result<()> {
         let mut has_begun = false;
-        for key in Vec::from_iter(records).iter().filter_map(|name| name.strip_suffix(START)) {
+        for key in self.begun_setups()? {
             let tag = format!("{REPOSITORY}:{key}");
             if let Some(_ended) = self.state.try_lock(&turn_lock(&tag))? {
                 has_begun = true;

@@ -175,8 +175,8 @@ impl Worker for DockerWorker {
             }
             OptionFuture::from(self.stager.get().map(Stager::evict)).await
         };
-        // This run's own stages are held, so only a dead run's containers can be in an eviction's way.
-        if self.sweep_again_at_end {
+        // This run's stages are held, so only a dead run's containers or a setup's can be in an eviction's way.
+        if self.sweep_again_at_end || !self.images.begun_setups().is_ok_and(|keys| keys.is_empty()) {
             remove_containers.await;
             evict_stages.await;
         } else {
