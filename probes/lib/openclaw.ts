@@ -24,6 +24,8 @@ export class OpenClaw {
   readonly workspace: string;
   /** What every command gets. A probe may change it. */
   readonly env: Env;
+  /** The CLI's entry file. A probe that installs its own copy changes it. */
+  cli = CLI;
 
   /** An empty home, with no login files in it. */
   static fresh(env: Env = {}): OpenClaw {
@@ -65,7 +67,7 @@ export class OpenClaw {
   }
 
   spawn(args: string[], env: Env = {}): ChildProcessWithoutNullStreams {
-    return spawn(process.execPath, [CLI, ...args], {
+    return spawn(process.execPath, [this.cli, ...args], {
       cwd: this.home,
       env: { ...this.env, ...env },
     });
