@@ -59,7 +59,7 @@ async fn trim(store: &StageStore, mut stages: Vec<StageListing>) -> Result<Vec<S
 /// Also finds what only the engine knows of: orphans, and stages without a tag.
 async fn sweep(store: &StageStore) -> Result<()> {
     let Inventory { stages, untagged } = store.list().await?;
-    // Another run may be using one by its id.
+    // Another run may be putting a layer on one.
     if store.state.live_runs()?.len() <= 1 {
         for id in untagged {
             store.engine.remove_image(&id).await?;

@@ -17,7 +17,7 @@ use super::inputs::Inputs;
 use super::layer::{FEW_PATHS, Layer, SetupBelow};
 use super::manifest::Manifest;
 use super::snapshot::Snapshot;
-use super::store::{Family, REPOSITORY, StageListing, StageStore};
+use super::store::{Family, StageListing, StageStore, image_name};
 use super::upload::LayerUpload;
 use super::{history, links, repository};
 use crate::engine::{Engine, ImageDetails, Owner};
@@ -65,10 +65,15 @@ pub struct Stager {
 
 #[derive(Clone)]
 struct Stage {
-    image: Arc<ImageDetails>,
     key: String,
     drift: Arc<Drift>,
     bytes_sent: u64,
+}
+
+/// A stage to put a layer on.
+struct Parent {
+    key: String,
+    image: ImageDetails,
 }
 
 impl Stager {
@@ -100,7 +105,8 @@ impl Stager {
         self.selection(Some(vec![globs.to_vec()]), false).await
     }
 
-    /// The id of the base with the checkout in it, which is safe from eviction while this stager lives.
+    /// The name of the base with the checkout in it, which is safe from eviction while this stager lives.
+    /// Not its id, for which the containerd store would search all its images each time it makes a container.
     pub async fn stage(&self, spec: StageSpec<'_>) -> Result<String> {
         let family = Family::new(&self.store.engine.identity().owner, &spec);
         let files = self.files_for(&spec).await?;
@@ -116,7 +122,7 @@ impl Stager {
             let make = self.add_repository(&family, &key, &files, &stage).boxed();
             stage = self.once(&family, &key, &files, make).await?;
         }
-        Ok(stage.image.id.clone())
+        Ok(image_name(&stage.key))
     }
 
     /// A file changed between the scan and its upload.
@@ -212,8 +218,12 @@ impl Stager {
     }
 
     async fn find(&self, key: &str) -> Result<Option<Stage>> {
-        let image = self.store.image(key).await?.map(Arc::new);
-        Ok(image.map(|image| Stage { image, key: key.to_owned(), drift: Arc::default(), bytes_sent: 0 }))
+        let image = self.store.image(key).await?;
+        Ok(image.map(|_| Stage { key: key.to_owned(), drift: Arc::default(), bytes_sent: 0 }))
+    }
+
+    async fn find_parent(&self, key: &str) -> Result<Option<Parent>> {
+        Ok(self.store.image(key).await?.map(|image| Parent { key: key.to_owned(), image }))
     }
 
     async fn hold(&self, key: &str) -> Result<()> {
@@ -269,7 +279,8 @@ impl Stager {
             Manifest::write(&path, files.as_sent(&drift))
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
-        Ok(Stage { drift, ..self.load(upload, family, &key, parent.as_ref()).await? })
+        let is_top = !may_carry_deltas && spec.git != Some(Git::OneCommit);
+        Ok(Stage { drift, ..self.load(upload, family, &key, parent.as_ref(), is_top).await? })
     }
 
     /// The time for a file that turns out to have changed since the scan.
@@ -285,7 +296,7 @@ impl Stager {
     }
 
     /// A delta and the stage that it lies on, or else a new base.
-    async fn choose_layer(&self, family: &Family, files: &StageFiles) -> Result<(Layer, Option<Stage>)> {
+    async fn choose_layer(&self, family: &Family, files: &StageFiles) -> Result<(Layer, Option<Parent>)> {
         let whole = Layer::base(&files.snapshot.entries);
         // The index is wrong if stages were removed from outside, or if a run was killed while it loaded one.
         for ask_engine in [false, true] {
@@ -309,7 +320,7 @@ impl Stager {
                 break;
             }
             self.hold(key).await?;
-            if let Some(below) = self.find(key).await? {
+            if let Some(below) = self.find_parent(key).await? {
                 return Ok((delta, Some(below)));
             }
         }
@@ -360,12 +371,13 @@ impl Stager {
     ) -> Result<Stage> {
         let git_dir = tempfile::tempdir_in(self.store.folder()?)?;
         let (files, drift, owner) = (Arc::clone(files), Arc::clone(&below.drift), family.owner);
+        let below = self.find_parent(&below.key).await?.context("the engine lost the stage")?;
         let (upload, ()) = LayerUpload::write(&self.store, &below.image, move |out| {
             let built = repository::build(&files.snapshot.disk, files.as_sent(&drift), git_dir.path());
             repository::write_tar(&built.context("cannot make the repository for `git: true`")?, owner, out)
         })
         .await?;
-        self.load(upload, family, key, Some(below)).await
+        self.load(upload, family, key, Some(&below), true).await
     }
 
     async fn load(
@@ -373,7 +385,8 @@ impl Stager {
         upload: LayerUpload<'_>,
         family: &Family,
         key: &str,
-        parent: Option<&Stage>,
+        parent: Option<&Parent>,
+        is_top: bool,
     ) -> Result<Stage> {
         self.has_uploaded.store(true, Ordering::Relaxed);
         let request = eviction::request_sweep(&self.store, key)?;
@@ -381,14 +394,17 @@ impl Stager {
         let labels = self.store.labels(family, key, parent);
         let bytes_sent = upload.size();
         self.unfinished_loads.fetch_add(1, Ordering::Relaxed);
-        let image =
-            Arc::new(upload.load(&format!("{REPOSITORY}:{key}"), labels, Some(self.events.clone())).await?);
+        let (name, events) = (image_name(key), Some(self.events.clone()));
+        match is_top {
+            true => _ = upload.load_as_top(&name, labels, events).await?,
+            false => _ = upload.load(&name, labels, events).await?,
+        }
         self.unfinished_loads.fetch_sub(1, Ordering::Relaxed);
         self.store.add_to_index(key, &family.id, parent)?;
         // A delta that has arrived leaves nothing that the index does not show.
         if parent.is_some() {
             let _ = std::fs::remove_file(request);
         }
-        Ok(Stage { image, key: key.to_owned(), drift: Arc::default(), bytes_sent })
+        Ok(Stage { key: key.to_owned(), drift: Arc::default(), bytes_sent })
     }
 }

@@ -82,7 +82,7 @@ pub struct StageStore {
 
 impl StageStore {
     pub async fn image(&self, key: &str) -> Result<Option<ImageDetails>> {
-        self.engine.image(&format!("{REPOSITORY}:{key}")).await
+        self.engine.image(&image_name(key)).await
     }
 
     /// Each is set, even if blank, since a layer would inherit its parent's.
@@ -109,7 +109,7 @@ impl StageStore {
         let describe = |image: &ImageListing| {
             // An image that someone built on a stage has its labels, but not its tag.
             let key = image.labels.get(KEY_LABEL)?;
-            image.tags.contains(&format!("{REPOSITORY}:{key}")).then_some(())?;
+            image.tags.contains(&image_name(key)).then_some(())?;
             let below = image.labels.get(IMAGE_LABEL)?;
             let created = SystemTime::UNIX_EPOCH + Duration::from_secs(image.created.max(0) as u64);
             Some(StageListing {
@@ -199,13 +199,17 @@ impl StageStore {
     /// False if it is in use.
     pub async fn remove(&self, key: &str) -> Result<bool> {
         let Some(_alone) = self.state.try_lock(&use_lock(key))? else { return Ok(false) };
-        let removed = self.engine.remove_image(&format!("{REPOSITORY}:{key}")).await?;
+        let removed = self.engine.remove_image(&image_name(key)).await?;
         if removed {
             let _ = fs::remove_file(self.record(key)?);
             let _ = fs::remove_file(self.index()?.join(key));
         }
         Ok(removed)
     }
+}
+
+pub fn image_name(key: &str) -> String {
+    format!("{REPOSITORY}:{key}")
 }
 
 fn use_lock(key: &str) -> String {

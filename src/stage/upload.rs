@@ -52,6 +52,22 @@ impl<'a> LayerUpload<'a> {
 
     /// Makes the image `name`, and tells `events` how far it is.
     pub async fn load(self, name: &str, labels: Labels, events: Option<Sender>) -> Result<ImageDetails> {
+        let store = self.store;
+        let layers = self.load_as_top(name, labels, events).await?;
+        let loaded = store.engine.image(name).await?.context("the engine lost the stage that it loaded")?;
+        if store.engine.facts().containerd_store {
+            remember(store, &loaded, &layers)?;
+        }
+        Ok(loaded)
+    }
+
+    /// Spares a look-up, for an image on which no further layer is likely to be put. Gives its layers.
+    pub async fn load_as_top(
+        self,
+        name: &str,
+        labels: Labels,
+        events: Option<Sender>,
+    ) -> Result<Vec<Descriptor>> {
         let (bytes_total, mut bytes_sent) = (self.size(), 0);
         let report = move |count: u64| {
             bytes_sent += count;
@@ -69,11 +85,7 @@ impl<'a> LayerUpload<'a> {
         let write =
             move |out: &mut dyn Write| image.write_archive(&tag, &mut Watched { out, after_write: report });
         store.engine.load_image(write).await?;
-        let loaded = store.engine.image(name).await?.context("the engine lost the stage that it loaded")?;
-        if store.engine.facts().containerd_store {
-            remember(store, &loaded, &layers)?;
-        }
-        Ok(loaded)
+        Ok(layers)
     }
 }
 
