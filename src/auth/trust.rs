@@ -29,8 +29,6 @@ fn record_path(state: &State, pack_dir: &Path) -> Result<PathBuf> {
 
 fn content_digest(files: &[PackFile]) -> String {
     let mut digest = Digest::new("pack content 1");
-    for file in files {
-        digest.add(&file.path).add([u8::from(file.executable)]).add(&file.bytes);
-    }
+    files.iter().for_each(|file| file.add_to(&mut digest));
     digest.finish()
 }

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail};
 
 use super::limits;
 use super::problem::quoted;
+use crate::digest::Digest;
 use crate::error::UsageError;
 
 const BUILT_IN: &[(&str, bool, &[u8])] = include!(concat!(env!("OUT_DIR"), "/built_in.rs"));
@@ -23,6 +24,13 @@ pub struct PackFile {
     pub path: String,
     pub executable: bool,
     pub bytes: Vec<u8>,
+}
+
+impl PackFile {
+    /// The user's trust is stored as such a digest, so what goes in must not change.
+    pub fn add_to(&self, digest: &mut Digest) {
+        digest.add(&self.path).add([u8::from(self.executable)]).add(&self.bytes);
+    }
 }
 
 /// A folder is read only where it is asked about, so it may be the root of a large repository.

@@ -53,16 +53,15 @@ impl Key {
         // As debug text, so that a new field of a job is in the key unless it is taken out here.
         let id = without_repeat(&job.id).to_owned();
         let recipe = format!("{:?}", Job { id, args: Vec::new(), selected: true, retries: 0, ..job.clone() });
-        let pack_files = pack_files
-            .iter()
-            .flat_map(|file| [file.path.as_bytes(), if file.executable { b"x" } else { b"-" }, &file.bytes]);
+        let mut of_pack = Digest::new("pack files");
+        pack_files.iter().for_each(|file| file.add_to(&mut of_pack));
         let flags = format!("{host_ports:?} {}", *allow_privileged && job.docker.is_some());
         let mut parts = vec![
             (Part::Recipe, hash([recipe])),
             (Part::Arguments, hash(&job.args)),
             (Part::Files, hash(files)),
             (Part::History, hash(history)),
-            (Part::PackFiles, hash(pack_files)),
+            (Part::PackFiles, of_pack.finish()),
             (Part::Platform, hash([platform])),
             (Part::Flags, hash([flags])),
             (Part::Trust, hash([trust_domain])),

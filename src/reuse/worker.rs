@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use futures::future::OptionFuture;
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
@@ -108,16 +109,20 @@ impl<W: Inspect> Worker for ReusingWorker<W> {
             Ok(false) => self.conditions.key(&job).await.ok().flatten(),
             Ok(true) | Err(_) => None,
         };
-        if self.may_reuse
-            && let Some(key) = key().await
-            && let Some(pass) = self.passes.find(&job.id, &key)
+        let early_key = OptionFuture::from(self.may_reuse.then(key)).await;
+        if let Some(Some(key)) = &early_key
+            && let Some(pass) = self.passes.find(&job.id, key)
         {
-            let resources = Resources { key: Some(key), pass: Some(pass), prepared: OnceCell::new() };
+            let resources = Resources { key: Some(key.clone()), pass: Some(pass), prepared: OnceCell::new() };
             return Ok(PreparedJob { job, login_limits: Vec::new(), resources });
         }
         let prepared = self.inner().prepare(job.clone()).await?;
         let login_limits = prepared.login_limits.clone();
-        let resources = Resources { key: key().await, pass: None, prepared: prepared.into() };
+        let key = match early_key {
+            Some(key) => key,
+            None => key().await,
+        };
+        let resources = Resources { key, pass: None, prepared: prepared.into() };
         Ok(PreparedJob { job, login_limits, resources })
     }
 

@@ -107,7 +107,7 @@ impl FileEvents {
     }
 
     /// Makes the next wait end at once.
-    pub fn look_again(&self) {
+    fn look_again(&self) {
         self.heard.notify_one();
     }
 

@@ -58,9 +58,7 @@ impl RoundInput {
         let snapshot = snapshot?;
         let mut digest = Digest::new("reading");
         digest.add(snapshot.digest()).add([u8::from(session.project.trusted)]);
-        for file in session.project.pack.files.all() {
-            digest.add(file.path).add([u8::from(file.executable)]).add(file.bytes);
-        }
+        session.project.pack.files.all().iter().for_each(|file| file.add_to(&mut digest));
         if session.plan.jobs.iter().any(|job| job.git == Some(Git::History)) {
             let snapshot = snapshot.clone();
             digest.add(spawn_blocking(move || snapshot.history_digest()).await??);

@@ -122,9 +122,7 @@ fn recipe(context: &RunContext, job: &Job) -> String {
     let mut digest = Digest::new("services");
     digest.add(format!("{job:?}")).add(&context.trust_domain);
     let paths = job.containers().flat_map(|container| &container.files);
-    for file in paths.flat_map(|path| context.pack.under(path)).flatten() {
-        digest.add(file.path).add([u8::from(file.executable)]).add(file.bytes);
-    }
+    paths.flat_map(|path| context.pack.under(path)).flatten().for_each(|file| file.add_to(&mut digest));
     digest.finish()
 }
 
