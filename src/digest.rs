@@ -1,4 +1,8 @@
-//! Cache keys.
+//! Hashes: cache keys of our own, and the SHA-256 that others expect.
+
+use std::io::{self, Write};
+
+use ring::digest::{self, SHA256};
 
 /// A hash of a sequence of fields. Each has its length in front, so `ab`,`c` is not `a`,`bc`.
 #[derive(Clone)]
@@ -27,6 +31,44 @@ impl Digest {
     pub fn finish(&self) -> String {
         self.0.finalize().to_hex()[..32].to_owned()
     }
+}
+
+/// In hex.
+pub fn sha256(bytes: &[u8]) -> String {
+    hex(digest::digest(&SHA256, bytes))
+}
+
+/// Hashes what passes through it.
+pub struct Sha256Writer<W> {
+    out: W,
+    hash: digest::Context,
+}
+
+impl<W> Sha256Writer<W> {
+    pub fn new(out: W) -> Self {
+        Self { out, hash: digest::Context::new(&SHA256) }
+    }
+
+    /// The hash is in hex.
+    pub fn finish(self) -> (W, String) {
+        (self.out, hex(self.hash.finish()))
+    }
+}
+
+impl<W: Write> Write for Sha256Writer<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.out.write(bytes)?;
+        self.hash.update(&bytes[..count]);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+fn hex(digest: digest::Digest) -> String {
+    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// `bytes` random bytes (32 at most) in hex.

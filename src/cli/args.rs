@@ -145,7 +145,7 @@ pub struct BisectArgs {
     /// A job's id, or a recipe and its values
     #[arg(required = true)]
     pub job: Vec<String>,
-    /// A commit or version on which the job passes
+    /// A commit, version or FILE.tgz on which the job passes
     #[arg(long, value_name = "A")]
     pub good: String,
     /// A later one on which it fails

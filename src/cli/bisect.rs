@@ -9,9 +9,12 @@ use crate::exit;
 use crate::run::Signals;
 use crate::session::bisect::Bisection;
 use crate::session::{Project, RunOptions};
+use crate::subject::tarball;
 
 pub async fn bisect((project, options): (Project, RunOptions), range: &BisectArgs) -> Result<u8> {
-    let of_releases = options.release.is_some() || range.release.is_some();
+    let of_releases = options.release.is_some()
+        || range.release.is_some()
+        || [&range.good, &range.bad].iter().any(|end| tarball::is_file_name(end));
     let bisection = Bisection { project, options, of_releases };
     let suspects = bisection.search(&range.good, &range.bad, &mut Signals::listen()?).await?;
 

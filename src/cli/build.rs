@@ -14,8 +14,8 @@ use crate::session::{self, Project, RunOptions, Session};
 use crate::worker::Worker;
 
 pub async fn build((project, options): (Project, RunOptions)) -> Result<u8> {
-    let session = Session::new(project, options)?;
     let signals = &mut Signals::listen()?;
+    let session = Session::open(project, options, signals).await?;
     let (worker, mut events) = signals.interrupt(session.start()).await?;
     let at_once = session.options.jobs.map_or(worker.capacity().jobs, |jobs| jobs.get());
     let builds = stream::iter(session.plan.images.keys()).map(|name| worker.images().get(name));

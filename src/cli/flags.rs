@@ -11,6 +11,7 @@ use crate::auth::Refresh;
 use crate::event::Shard;
 use crate::pack::forms::is_variable;
 use crate::session::RunOptions;
+use crate::subject::tarball;
 use crate::worker::copy_back;
 
 const SUBJECT: &str = "What to test";
@@ -27,9 +28,12 @@ pub struct Flags {
     /// The pack [default: .ocdock/ in the checkout, else the built-in one]
     #[arg(long, global = true, value_name = "DIR", help_heading = SUBJECT)]
     pub pack: Option<PathBuf>,
-    /// Test a published version, or a tag such as `latest`, instead of the checkout
+    /// Test a published version, a tag such as `latest`, or a FILE.tgz instead of the checkout
     #[arg(long, global = true, value_name = "VERSION", conflicts_with = "git_ref", help_heading = SUBJECT)]
     pub release: Option<String>,
+    /// Pack the checkout as it would be published, and test that package
+    #[arg(long, global = true, conflicts_with = "release", help_heading = SUBJECT)]
+    pub packed: bool,
     /// Test a commit instead of the files on disk
     #[arg(long = "ref", global = true, value_name = "GIT_REF", help_heading = SUBJECT)]
     pub git_ref: Option<String>,
@@ -124,16 +128,23 @@ impl Flags {
     /// `earlier`, with all that was typed in its place.
     pub fn over(&self, earlier: RunOptions) -> RunOptions {
         let typed = self.clone();
-        let (release, git_ref) = match (typed.release, typed.git_ref) {
-            (None, None) => (earlier.release, earlier.git_ref),
-            subject => subject,
+        let absolute = |path: PathBuf| std::path::absolute(&path).unwrap_or(path);
+        let (release, release_file, packed, git_ref) = match (typed.release, typed.packed, typed.git_ref) {
+            (None, false, None) => (earlier.release, earlier.release_file, earlier.packed, earlier.git_ref),
+            (Some(file), packed, git_ref) if tarball::is_file_name(&file) => {
+                (None, Some(absolute(file.into())), packed, git_ref)
+            }
+            (release, packed, git_ref) => (release, None, packed, git_ref),
         };
         RunOptions {
             selection: earlier.selection,
             args: earlier.args,
             checkout: typed.checkout.or(earlier.checkout),
-            pack: typed.pack.map(|path| std::path::absolute(&path).unwrap_or(path)).or(earlier.pack),
+            pack: typed.pack.map(absolute).or(earlier.pack),
             release,
+            release_file,
+            packed,
+            tarball: None,
             git_ref,
             platform: typed.platform.or(earlier.platform),
             mock: typed.mock || earlier.mock,

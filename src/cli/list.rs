@@ -67,6 +67,6 @@ pub fn check(project: Project, options: RunOptions) -> Result<u8> {
 
 /// Nothing is resolved, so a recipe that needs a variable is listed without it.
 pub fn every_job<'a>(project: &'a Project, options: &RunOptions) -> Vec<Listed<'a>> {
-    let release = options.release.is_some() || !project.pack.recognises(&project.checkout);
+    let release = options.asks_for_a_release() || !project.pack.recognises(&project.checkout);
     Catalog::new(&project.pack, Mode { release, mock: options.mock }).jobs
 }

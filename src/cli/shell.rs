@@ -18,7 +18,8 @@ use crate::worker::docker::ShellRequest;
 use crate::worker::forward::{Forward, JOB};
 
 pub async fn shell((project, options): (Project, RunOptions), asked: ShellArgs) -> Result<u8> {
-    let session = Session::new(project, options)?;
+    let signals = &mut Signals::listen()?;
+    let session = Session::open(project, options, signals).await?;
     // Here what follows `--` is the command, and not for the job's script.
     let command = session.options.args.clone();
     let mut job = Job { args: Vec::new(), ..only_job(&session.plan)?.clone() };
@@ -42,7 +43,6 @@ pub async fn shell((project, options): (Project, RunOptions), asked: ShellArgs) 
         running_container(&job, &spec.container)?;
         forwards.push(Forward::bind(spec).await?);
     }
-    let signals = &mut Signals::listen()?;
     let (worker, mut events) = signals.interrupt(session.start()).await?;
     if session.options.mock {
         console::say(text::MOCK);

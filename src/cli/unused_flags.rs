@@ -8,6 +8,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, CommandFactory};
 
 use super::args::{Cli, Command, repro_file};
+use crate::subject::tarball;
 
 /// Stands for the arguments after it.
 const ARGS: &str = "--";
@@ -18,33 +19,37 @@ enum Effective {
     Only(&'static str),
 }
 
-fn effective(command: Option<&Command>) -> Effective {
+fn effective(cli: &Cli) -> Effective {
     use Effective::*;
-    match command {
+    match &cli.command {
         None | Some(Command::All | Command::Run { .. } | Command::Rerun) => AllBut(""),
         Some(Command::Bisect(_)) => AllBut("--ref --watch"),
         Some(Command::Repro { job_or_file }) if repro_file(job_or_file).is_some() => {
-            AllBut("--pack --release --ref --watch")
+            // A file stands in for the package that the repro has only the hash of.
+            match cli.flags.release.as_deref().is_some_and(tarball::is_file_name) {
+                true => AllBut("--pack --packed --ref --watch"),
+                false => AllBut("--pack --release --packed --ref --watch"),
+            }
         }
         Some(Command::Repro { .. }) => Only("-C --pack --env --out"),
         Some(Command::Plan { .. }) => Only(
-            "-C --pack --release --ref --mock --retries --repeat --timeout --shard --env --logins --refresh \
+            "-C --pack --release --packed --ref --mock --retries --repeat --timeout --shard --env --logins --refresh \
              --trust-ref --json --require --reuse --platform --context --no-build --rebuild --host-port \
              --allow-privileged --",
         ),
         Some(Command::Check) => {
-            Only("-C --pack --release --ref --mock --env --logins --trust-ref --json --require")
+            Only("-C --pack --release --packed --ref --mock --env --logins --trust-ref --json --require")
         }
         Some(Command::Build { .. }) => Only(
-            "-C --pack --release --ref --platform --mock --jobs --shard --no-build --rebuild --context --env \
+            "-C --pack --release --packed --ref --platform --mock --jobs --shard --no-build --rebuild --context --env \
              --trust-ref --json",
         ),
         Some(Command::Shell { .. }) => Only(
-            "-C --pack --release --ref --platform --mock --no-build --rebuild --context --env --logins --refresh \
+            "-C --pack --release --packed --ref --platform --mock --no-build --rebuild --context --env --logins --refresh \
              --trust-ref --copy-back --host-port --allow-privileged --",
         ),
         Some(Command::Doctor) => Only("-C --pack --mock --context --env --logins --refresh --json"),
-        Some(Command::List) => Only("-C --pack --release --mock --json"),
+        Some(Command::List) => Only("-C --pack --release --packed --mock --json"),
         Some(Command::History { .. }) => Only("-C --mock --json"),
         // It refuses the last two.
         Some(Command::Report { .. }) => Only("--out --json --strict --require"),
@@ -62,7 +67,7 @@ pub fn ignored(cli: &Cli, matches: &ArgMatches) -> Vec<String> {
         |flag: &&Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
     let command = Cli::command();
     let typed = command.get_arguments().filter(|flag| flag.is_global_set()).filter(is_typed).map(spelled);
-    let effective = effective(cli.command.as_ref());
+    let effective = effective(cli);
     let is_ignored = |flag: &String| match effective {
         Effective::AllBut(flags) => flags.split(' ').any(|listed| listed == flag),
         Effective::Only(flags) => !flags.split(' ').any(|listed| listed == flag),

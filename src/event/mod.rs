@@ -154,7 +154,7 @@ pub fn without_repeat(id: &str) -> &str {
     id.rsplit_once('#').filter(|(_, copy)| copy.parse::<u32>().is_ok()).map_or(id, |(id, _)| id)
 }
 
-/// What is under test: a checkout, or a published release.
+/// What is under test: a checkout, or a release.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Subject {
@@ -162,6 +162,30 @@ pub struct Subject {
     pub dirty: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<String>,
+    /// Set if that release is not a published one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tarball: Option<Tarball>,
+}
+
+impl Subject {
+    /// Tells releases apart. Tarballs that state one version can differ, so they go by their content.
+    pub fn release_id(&self) -> Option<&str> {
+        self.tarball.as_ref().map(|tarball| &tarball.sha256).or(self.release.as_ref()).map(String::as_str)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tarball {
+    /// Its name, without the folder.
+    pub file: String,
+    pub sha256: String,
+}
+
+impl Tarball {
+    /// Its name in the state folder and in a build's context.
+    pub fn stored_name(&self) -> String {
+        format!("{}.tgz", self.sha256)
+    }
 }
 
 /// Shard `index` of `count`, counted from 1.

@@ -16,12 +16,12 @@ use super::{
 use crate::digest::{Digest, random_hex};
 use crate::engine::{BuildSpec, ImageDetails, ImageListing, Labels};
 use crate::error::JobError;
-use crate::event::{Event, ImageAction};
+use crate::event::{Event, ImageAction, Tarball};
 use crate::log::{self, Log};
-use crate::pack;
 use crate::plan::{Build, BuildSource};
 use crate::stage::{BuildContext, Snapshot};
 use crate::state::Lock;
+use crate::{pack, subject};
 
 impl Images {
     /// `None` if there is none, and building is not allowed.
@@ -38,7 +38,10 @@ impl Images {
             let owner = [self.owner(), domain.namespace().unwrap_or_default()].concat();
             tag(name, build, &context.digest(), parent_id, self.platform(), &owner)
         };
-        let domains = self.trust_domains(matches!(build.context, BuildSource::Checkout(_)), parent);
+        // A tarball may have been packed from a stranger's commit, and its install scripts run.
+        let reads_checkout =
+            matches!(build.context, BuildSource::Checkout(_)) || self.tarball_in(build).is_some();
+        let domains = self.trust_domains(reads_checkout, parent);
         let own_domain = domains.last().context("no trust domain")?;
         let stale_parent = parent.is_some_and(|parent| parent.stale);
         let ready = |reference, details: ImageDetails, built, stale| {
@@ -108,10 +111,12 @@ impl Images {
         let Build { dockerfile, inputs, .. } = build.clone();
         let (snapshot, folder) = match &build.context {
             BuildSource::Checkout(folder) => (self.sources.snapshot.clone().await?, folder.clone()),
-            BuildSource::Pack(folder) => (self.snapshot_of_pack(folder)?, folder.clone()),
+            BuildSource::Pack(folder) => {
+                (self.snapshot_of_pack(folder, self.tarball_in(build))?, folder.clone())
+            }
         };
         let from_pack = match &build.dockerfile_folder {
-            Some(folder) => Some((self.snapshot_of_pack(folder)?, format!("{folder}/{dockerfile}"))),
+            Some(folder) => Some((self.snapshot_of_pack(folder, None)?, format!("{folder}/{dockerfile}"))),
             None => None,
         };
         let context = tokio::task::spawn_blocking(move || match from_pack {
@@ -124,9 +129,14 @@ impl Images {
     }
 
     /// The folder is written out, so that one code path reads every context, embedded ones too.
-    fn snapshot_of_pack(&self, folder: &str) -> Result<Arc<Snapshot>> {
+    fn snapshot_of_pack(&self, folder: &str, tarball: Option<&Tarball>) -> Result<Arc<Snapshot>> {
         let copy = self.sources.live.folder().join(format!("context-{}", random_hex(4)));
         pack::write_files(&self.sources.pack.under(folder)?, &copy)?;
+        if let Some(tarball) = tarball {
+            let stored = subject::tarball::stored(&self.state, tarball)?;
+            std::fs::copy(&stored, copy.join(folder).join(tarball.stored_name()))
+                .with_context(|| format!("cannot copy {}", stored.display()))?;
+        }
         Ok(Arc::new(Snapshot::scan_whole(&copy)?))
     }
 
@@ -197,7 +207,9 @@ impl Images {
     fn labels(&self, name: &str, build: &Build, domain: &TrustDomain) -> Labels {
         let origin = match &build.context {
             BuildSource::Checkout(_) => self.sources.commit.clone(),
-            BuildSource::Pack(_) => self.release_in(build).cloned(),
+            BuildSource::Pack(_) => {
+                self.tarball_in(build).map(|tarball| &tarball.sha256).or(self.release_in(build)).cloned()
+            }
         };
         let mut labels = self.engine.cache_labels("image");
         labels.insert(NAME_LABEL.to_owned(), name.to_owned());
@@ -219,9 +231,15 @@ impl Images {
             .filter(|release| build.args.values().any(|value| value.contains(*release)))
     }
 
+    fn tarball_in(&self, build: &Build) -> Option<&Tarball> {
+        let tarball = self.sources.tarball.as_ref()?;
+        build.args.values().any(|value| value.contains(&tarball.stored_name())).then_some(tarball)
+    }
+
     fn family(&self, name: &str, build: &Build) -> String {
         let kind = match build.context {
             BuildSource::Checkout(_) => "checkout",
+            BuildSource::Pack(_) if self.tarball_in(build).is_some() => "tarball",
             BuildSource::Pack(_) if self.release_in(build).is_some() => "release",
             BuildSource::Pack(_) => "pack",
         };
@@ -247,7 +265,7 @@ impl Images {
         &self.engine.identity().owner
     }
 
-    fn platform(&self) -> &str {
+    pub fn platform(&self) -> &str {
         let asked = &self.engine.identity().platform;
         if asked.is_empty() { &self.engine.facts().platform } else { asked }
     }

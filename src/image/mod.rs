@@ -5,6 +5,7 @@ mod build;
 mod evict;
 mod features;
 mod helper;
+mod local;
 mod retry;
 mod setup;
 mod setup_store;
@@ -26,7 +27,7 @@ use tokio::sync::Semaphore;
 
 use crate::engine::{Engine, ImageDetails, Proxies};
 use crate::error::JobError;
-use crate::event::{Event, ImageAction, ImageInfo, Sender};
+use crate::event::{Event, ImageAction, ImageInfo, Sender, Tarball};
 use crate::mask::Secrets;
 use crate::once::OncePerKey;
 use crate::pack::PackFiles;
@@ -35,6 +36,7 @@ use crate::stage::Snapshot;
 use crate::state::{LiveRun, Lock, State};
 pub use account::Account;
 pub use features::missing_feature;
+pub use local::LocalImages;
 use retry::{Backoff, is_rate_limit};
 pub use setup::{RunScript, SetupSpec};
 pub use setup_store::REPOSITORY as SETUP_REPOSITORY;
@@ -70,6 +72,7 @@ pub struct Sources {
     /// What a build from the checkout is from, such as `1a2b3c4+changes`.
     pub commit: Option<String>,
     pub release: Option<String>,
+    pub tarball: Option<Tarball>,
     pub policy: Policy,
     pub build_network: Option<String>,
     pub proxies: Proxies,
@@ -95,6 +98,7 @@ pub struct ReadyImage {
 
 pub struct Images {
     engine: Engine,
+    local: LocalImages,
     state: State,
     events: Sender,
     sources: Sources,
@@ -112,11 +116,13 @@ pub struct Images {
 }
 
 impl Images {
-    pub fn new(engine: Engine, state: State, events: Sender, mut sources: Sources) -> Self {
+    pub fn new(local: LocalImages, state: State, events: Sender, mut sources: Sources) -> Self {
+        let engine = local.engine.clone();
         sources.images.extend(helper::images());
         let slots = sources.jobs.map_or(engine.facts().cpus * 2, NonZeroUsize::get);
         Self {
             engine,
+            local,
             state,
             events,
             sources,
@@ -140,9 +146,9 @@ impl Images {
     pub fn existing<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Arc<ReadyImage>>>> {
         let find = async move {
             let found = match self.sources.images.get(name).context("the plan lacks one of its images")? {
-                Image::Reference(reference) => match self.engine.image(reference).await? {
-                    Some(details) if self.fits(&details) => Some(self.find_or_pull(name, reference).await?),
-                    _ => None,
+                Image::Reference(reference) => match self.local.get(reference).await? {
+                    Some(_) => Some(self.find_or_pull(name, reference).await?),
+                    None => None,
                 },
                 Image::Build(build) => {
                     match OptionFuture::from(build.parent.as_ref().map(|it| self.existing(it)))
@@ -157,11 +163,6 @@ impl Images {
             Ok(found.map(Arc::new))
         };
         self.existing.get(name.to_owned(), find).boxed()
-    }
-
-    fn fits(&self, image: &ImageDetails) -> bool {
-        let wanted = &self.engine.identity().platform;
-        wanted.is_empty() || wanted.split('/').take(2).eq(image.platform.split('/'))
     }
 
     async fn make_and_announce(&self, name: &str) -> Result<Arc<ReadyImage>> {
@@ -216,13 +217,13 @@ impl Images {
 
     async fn find_or_pull(&self, name: &str, reference: &str) -> Result<ReadyImage> {
         let wanted = &self.engine.identity().platform;
-        let found = self.engine.image(reference).await?.filter(|image| self.fits(image));
+        let found = self.local.get(reference).await?;
         let pulled = found.is_none();
         let details = match found {
             Some(details) => details,
             None => self.pull(name, reference).await?,
         };
-        if !self.fits(&details) {
+        if !self.local.fits(&details) {
             let cause = match self.engine.facts().containerd_store && !self.engine.can_choose_a_variant() {
                 true => "before Docker 28.1 the containerd store does not show its variant",
                 false => "the registry has none",

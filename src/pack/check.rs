@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::catalog::Catalog;
 use super::de::Placed;
-use super::field::Field;
+use super::field::{Field, Fixed};
 use super::files::{Kind, PackFiles};
-use super::forms::Form;
+use super::forms::{Form, Line};
 use super::graph::in_order;
 use super::image::{DEFAULT_DOCKERFILE, ImageSpec};
 use super::matrix::{Cell, Matrix};
@@ -50,7 +50,18 @@ pub fn check(pack: &Pack, source: &PackFiles) -> Result<(), Problem> {
             check_needs(&Catalog::new(pack, mode)).map_err(in_mode)?;
         }
     }
-    Ok(())
+    pack.manifest.packing.as_ref().map_or(Ok(()), |job| check_packing(pack, job))
+}
+
+fn check_packing(pack: &Pack, job: &Fixed<Line>) -> Result<(), Problem> {
+    let catalog = Catalog::new(pack, Mode::default());
+    let ids = || catalog.jobs.iter().map(|job| job.id.as_str());
+    match ids().any(|id| id == job.text) {
+        true => Ok(()),
+        false => {
+            Err(job.place.blame(unknown(format!("no job is named {}", quoted(&job.text)), &job.text, ids())))
+        }
+    }
 }
 
 /// Cycles are looked for among recipes, so that no selection can meet one among jobs.
@@ -149,12 +160,14 @@ impl<'a> Checker<'a> {
             self.known(list)?.iter().flatten().try_for_each(|value| axis.check_has(value, list.place))?;
         }
         for need in &recipe.needs {
-            if need.template.terms().any(|term| matches!(term, Term::Env(_) | Term::Release)) {
+            if need.template.terms().any(|term| matches!(term, Term::Env(_) | Term::Release | Term::Tarball))
+            {
                 return Err(need.place.refuse("`needs` can read only `matrix`", "name the jobs themselves"));
             }
         }
         self.each(&recipe.needs)?;
         self.each(&recipe.locks)?;
+        self.each(&recipe.cores)?;
         self.each(&recipe.timeout)?;
         self.each(&recipe.retries)?;
         self.each(&recipe.artifacts)?;

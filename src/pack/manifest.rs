@@ -23,6 +23,8 @@ pub struct Manifest {
     /// The npm package whose versions are the releases.
     #[serde(deserialize_with = "optional::<Package, _>")]
     pub package: Option<String>,
+    /// The job that `--packed` runs. Its one `.tgz` artifact is the package.
+    pub packing: Option<Fixed<Line>>,
     /// Untracked paths that are never staged, written as in a gitignore file.
     #[serde(deserialize_with = "list::<IgnoreLine, _>")]
     pub excludes: Vec<String>,

@@ -168,6 +168,12 @@ impl Pack {
         self.images.get(name).map(|variants| variants.get(mode))
     }
 
+    pub fn takes_a_tarball(&self) -> bool {
+        let images = self.images.values().map(|variants| variants.get(Mode { release: true, mock: false }));
+        let mut args = images.filter(|image| image.context.is_none()).flat_map(|image| image.args.values());
+        args.any(|arg| arg.template.terms().any(|term| *term == template::Term::Tarball))
+    }
+
     /// Shows a problem with the line of the pack that it is about.
     pub fn explain(&self, problem: Problem) -> UsageError {
         self.sources.explain(problem)

@@ -133,6 +133,8 @@ with_container_keys! {
         pub needs: Vec<Field<forms::IdGlob>>,
         /// Jobs that share one of these names take turns.
         pub locks: Vec<Field<Line>>,
+        /// How many cores the job and its services keep busy. Without `-j`, it waits until they are free.
+        pub cores: Option<Field<forms::Cpus>>,
         /// How long the job itself may take. The default is `30m`.
         pub timeout: Option<Field<Timeout>>,
         /// How many more times to try after a failure.

@@ -9,8 +9,8 @@ use super::problem::quoted;
 use crate::error::UsageError;
 
 pub const OPEN: &str = "${{";
-const TERMS: &str = "`${{ }}` holds `matrix.AXIS`, `matrix.AXIS.FIELD`, `env.NAME`, `release` \
-                     or a 'quoted' text, with `||` between them";
+const TERMS: &str = "`${{ }}` holds `matrix.AXIS`, `matrix.AXIS.FIELD`, `env.NAME`, `release`, \
+                     `tarball` or a 'quoted' text, with `||` between them";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Template(pub(super) Vec<Part>);
@@ -28,6 +28,7 @@ pub(super) enum Term {
     Matrix { axis: String, field: Option<String> },
     Env(String),
     Release,
+    Tarball,
 }
 
 /// What the terms stand for.
@@ -37,6 +38,7 @@ pub struct Scope<'a> {
     /// `None` while a pack is checked, when nothing is known about the host.
     pub env: Option<&'a BTreeMap<String, String>>,
     pub release: Option<&'a str>,
+    pub tarball: Option<&'a str>,
     /// The variables named by what was expanded so far.
     pub read: RefCell<BTreeSet<String>>,
 }
@@ -87,6 +89,7 @@ impl Scope<'_> {
         match term {
             Term::Literal(text) => Some(text.clone()),
             Term::Release => self.env.map(|_| self.release.unwrap_or_default().into()),
+            Term::Tarball => self.env.map(|_| self.tarball.unwrap_or_default().into()),
             Term::Env(name) => {
                 self.read.borrow_mut().insert(name.clone());
                 self.env.map(|env| env.get(name).cloned().unwrap_or_default())
@@ -131,6 +134,7 @@ fn parse_term(text: &str) -> Result<(Term, &str), UsageError> {
     let term = match word.split('.').collect::<Vec<_>>()[..] {
         [""] => return Err(unexpected(text)),
         ["release"] => Term::Release,
+        ["tarball"] => Term::Tarball,
         ["env", name] => Term::Env(Variable::parse(name)?),
         ["matrix", axis] => Term::Matrix { axis: axis.into(), field: None },
         ["matrix", axis, field] => Term::Matrix { axis: axis.into(), field: Some(field.into()) },

@@ -57,6 +57,7 @@ pub struct Job {
     /// Ids of jobs in the same plan.
     pub needs: Vec<String>,
     pub locks: Vec<String>,
+    pub cores: Option<f64>,
     pub timeout: Duration,
     pub retries: u32,
     pub tty: bool,
@@ -79,6 +80,11 @@ pub struct Job {
 impl Job {
     pub fn containers(&self) -> impl Iterator<Item = &Container> {
         std::iter::once(&self.main).chain(self.services.iter().map(|service| &service.container))
+    }
+
+    /// What it says that it keeps busy, or else its containers' limits.
+    pub fn cores_needed(&self) -> f64 {
+        self.cores.unwrap_or_else(|| self.containers().filter_map(|container| container.cpus).sum())
     }
 
     /// The keys in [`Plan::images`] of those that it runs in, takes tools from, or loads into its engine.

@@ -34,6 +34,8 @@ pub struct Host {
     /// Empty for a pack that is not trusted.
     pub env: BTreeMap<String, String>,
     pub release: Option<String>,
+    /// The name under which a build finds that release, if it is not a published one.
+    pub tarball: Option<String>,
     pub mock: bool,
 }
 
@@ -44,7 +46,8 @@ impl Host {
 
     /// For what stands outside any matrix.
     fn scope(&self) -> Scope<'_> {
-        Scope { env: Some(&self.env), release: self.release.as_deref(), ..Scope::default() }
+        let (release, tarball) = (self.release.as_deref(), self.tarball.as_deref());
+        Scope { env: Some(&self.env), release, tarball, ..Scope::default() }
     }
 }
 

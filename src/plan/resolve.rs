@@ -88,6 +88,7 @@ impl<'a> Resolver<'a> {
             args: if slot.selected { self.request.args.clone() } else { Vec::new() },
             needs: slot.needs,
             locks: unique(values(&recipe.locks, scope)?),
+            cores: optional(recipe.cores.as_ref(), scope)?,
             timeout: self
                 .request
                 .timeout

@@ -126,7 +126,7 @@ impl<'a> JobRecord<'a> {
 
 /// Names the code exactly, as nothing does once there are uncommitted edits.
 fn version(subject: &Subject) -> Option<&str> {
-    subject.release.as_deref().or(subject.commit.as_deref().filter(|_| !subject.dirty))
+    subject.release_id().or(subject.commit.as_deref().filter(|_| !subject.dirty))
 }
 
 impl Ledger<'_> {

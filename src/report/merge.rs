@@ -99,7 +99,7 @@ fn difference(a: &RunInfo, b: &RunInfo) -> Option<String> {
     let count = |run: &RunInfo| run.shard.map_or(1, |shard| shard.count);
     if count(a) != count(b) {
         Some(format!("one is of {} shards, the other of {}", count(a), count(b)))
-    } else if (&a.subject.commit, &a.subject.release) != (&b.subject.commit, &b.subject.release) {
+    } else if (&a.subject.commit, a.subject.release_id()) != (&b.subject.commit, b.subject.release_id()) {
         Some(text::line(&format!(
             "one tested {}, the other {}",
             text::subject(&a.subject),

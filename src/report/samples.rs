@@ -30,7 +30,7 @@ pub fn info(ids: &[&str]) -> RunInfo {
         run: "7f3a".into(),
         started: "2026-03-01T02:00:00.000Z".into(),
         checkout: "/src/app".into(),
-        subject: Subject { commit: Some(COMMIT.into()), dirty: true, release: None },
+        subject: Subject { commit: Some(COMMIT.into()), dirty: true, ..Default::default() },
         parallel: 4,
         jobs: ids.iter().map(plan).collect(),
         ..Default::default()

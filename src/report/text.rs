@@ -185,6 +185,9 @@ pub fn short(id: &str) -> &str {
 }
 
 pub fn subject(subject: &Subject) -> String {
+    if let Some(tarball) = &subject.tarball {
+        return format!("{} (SHA-256 {})", line(&tarball.file), short(&tarball.sha256));
+    }
     match (&subject.release, &subject.commit) {
         (Some(release), _) => format!("release {release}"),
         (None, Some(commit)) => {

@@ -82,7 +82,7 @@ impl<W: Inspect> Conditions<W> {
             files,
             history: if job.git == Some(Git::History) { Some(self.digest_of_history().await?) } else { None },
             pack_files,
-            platform: self.worker.platform(),
+            platform: self.worker.images().platform().to_owned(),
             host_ports: self.reach.host_ports.clone(),
             allow_privileged: self.reach.allow_privileged,
             trust_domain: context.trust_domain.clone(),

@@ -11,9 +11,10 @@ use tokio::task::{self, JoinError, JoinSet};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::Signals;
 use super::preparation::PreparationQueue;
 use super::queue::{Demands, Queue};
+use super::{Interrupted, Signals};
+use crate::error::Unreachable;
 use crate::event::{CancelCause, Event, JobResult, Receiver, Record, RunInfo, TestFailure, Verdict};
 use crate::exit;
 use crate::plan::Job;
@@ -30,7 +31,7 @@ pub trait EventSink {
 #[derive(Default)]
 pub struct Rules {
     pub fail_fast: bool,
-    /// Jobs that state `cpus` wait until they fit. A number given with `-j` overrules that.
+    /// Jobs that state `cores` or `cpus` wait until they fit. A number given with `-j` overrules that.
     pub share_cpus: bool,
     /// How long each job took before, in seconds.
     pub durations: HashMap<String, f64>,
@@ -40,6 +41,18 @@ pub struct Outcome {
     pub exit_code: u8,
     pub results: Vec<JobResult>,
     pub cancelled: Option<CancelCause>,
+    pub folder: String,
+}
+
+impl Outcome {
+    /// For a run that is one step of a command, which must end with it on a signal or a lost engine.
+    pub fn unless_cut_short(self) -> anyhow::Result<Self> {
+        match self.cancelled {
+            Some(cause) if cause.is_signal() => Err(Interrupted(cause).into()),
+            Some(cause @ CancelCause::EngineLost) => Err(Unreachable::new(cause.describe()).into()),
+            _ => Ok(self),
+        }
+    }
 }
 
 enum Progress<R> {
@@ -152,7 +165,7 @@ impl<'a, W: Worker> Dispatcher<'a, W> {
         (0..self.entries.len()).for_each(|number| self.finish_as_cancelled(number));
         let exit_code = exit::for_run(&self.info, &self.results, self.cancelled);
         self.record(Event::RunFinished { exit_code });
-        Outcome { exit_code, results: self.results, cancelled: self.cancelled }
+        Outcome { exit_code, results: self.results, cancelled: self.cancelled, folder: self.info.folder }
     }
 
     /// Returns the time until which it holds jobs back, if it does.
@@ -236,12 +249,7 @@ impl<'a, W: Worker> Dispatcher<'a, W> {
             needs: job.needs.iter().map(|id| self.numbers[id]).collect(),
             claims: locks.chain(logins).collect(),
             memory: job.containers().filter_map(|container| container.memory).sum(),
-            millicores: job
-                .containers()
-                .filter_map(|container| container.cpus)
-                .filter(|_| self.rules.share_cpus)
-                .map(millicores)
-                .sum(),
+            millicores: if self.rules.share_cpus { millicores(job.cores_needed()) } else { 0 },
             expected_millis: self.rules.expected_millis(job),
         };
         self.queue.add(number, demands);

@@ -286,6 +286,17 @@ async fn jobs_that_state_cpus_wait_for_them_only_where_asked() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_cores_that_a_job_needs_count_instead_of_its_limit() {
+    let mut scenario =
+        Scenario { rules: Rules { share_cpus: true, ..Default::default() }, ..Default::default() };
+    for id in ["a", "b", "c"] {
+        let job = scenario.job(id, &[Ends(Passed, 10)]);
+        (job.cores, job.main.cpus) = (Some(1.0), Some(2.0));
+    }
+    assert_eq!(scenario.run(4).await.starts(), [("a", 0), ("b", 0), ("c", 10)]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_job_that_took_longest_starts_first() {
     let mut scenario = Scenario::default();
     for (id, seconds) in [("short", 1), ("long", 9), ("middle", 5)] {

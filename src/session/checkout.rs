@@ -8,7 +8,7 @@ use futures::FutureExt;
 use futures::future::OptionFuture;
 use tokio::task::spawn_blocking;
 
-use super::{PackSource, Session};
+use super::{PackSource, RunOptions, Session};
 use crate::error::JobError;
 use crate::event::Subject;
 use crate::image::LazySnapshot;
@@ -47,8 +47,8 @@ impl Session {
     ) -> Result<impl Future<Output = Result<Subject>> + use<>> {
         let scan = self.reads_the_checkout().then(|| snapshot.clone());
         let (checkout, cache) = (self.project.checkout.clone(), self.project.caller.state.folder("cache")?);
-        let (commit, release) = (self.options.git_ref.clone(), self.options.release.clone());
-        let named = Subject { commit, dirty: !self.project.changes.is_empty(), release };
+        let RunOptions { git_ref: commit, release, tarball, .. } = self.options.clone();
+        let named = Subject { commit, dirty: !self.project.changes.is_empty(), release, tarball };
         Ok(async move {
             if named.commit.is_some() || named.release.is_some() {
                 scan.map(tokio::spawn);

@@ -7,6 +7,7 @@ mod consent;
 mod dockerfiles;
 mod forecast;
 mod options;
+mod packing;
 mod past;
 mod project;
 mod reach;
@@ -66,11 +67,12 @@ pub async fn run(caller: Caller, options: RunOptions, signals: &mut Signals) -> 
         return watch::watch(caller, options, signals).await;
     }
     let history = Some(caller.state.clone());
-    let session = Session::new(Project::open(caller, &options)?, options)?;
+    let session = Session::open(Project::open(caller, &options)?, options, signals).await?;
     Ok(session.run(history, signals).await?.exit_code)
 }
 
 impl Session {
+    /// Under `--packed` it only plans; [`Self::open`] makes the package.
     pub fn new(project: Project, options: RunOptions) -> Result<Self> {
         let options = project.pin_subject(options)?;
         Self::of_pinned(project, options)

@@ -9,8 +9,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::auth::Refresh;
-use crate::event::Shard;
+use crate::event::{Shard, Tarball};
 use crate::plan::Selection;
+use crate::subject::tarball::Package;
 
 /// All that the user asked of one run. It is never changed: another run gets a copy with its differences.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -24,6 +25,12 @@ pub struct RunOptions {
     /// An absolute path.
     pub pack: Option<PathBuf>,
     pub release: Option<String>,
+    /// The absolute path that `--release` named in place of a version.
+    pub release_file: Option<PathBuf>,
+    pub packed: bool,
+    /// What either of those turned out to be. A rerun finds that out anew.
+    #[serde(skip)]
+    pub tarball: Option<Tarball>,
     pub git_ref: Option<String>,
     pub platform: Option<String>,
     pub mock: bool,
@@ -60,11 +67,20 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
+    pub(super) fn testing(self, Package { version, tarball }: Package) -> Self {
+        Self { release: Some(version), tarball: Some(tarball), ..self }
+    }
+
+    pub fn asks_for_a_release(&self) -> bool {
+        self.release.is_some() || self.release_file.is_some() || self.packed
+    }
+
     /// The options that decide what a job meets, as flags for a report to suggest. Variables keep only their names.
     pub fn conditions(&self) -> Vec<String> {
+        let shown = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
         let valued = [
-            ("--pack", self.pack.as_ref().map(|path| path.display().to_string())),
-            ("--release", self.release.clone()),
+            ("--pack", shown(&self.pack)),
+            ("--release", shown(&self.release_file).or(self.release.clone().filter(|_| !self.packed))),
             ("--ref", self.git_ref.clone()),
             ("--platform", self.platform.clone()),
             ("--context", self.context.clone()),
@@ -83,6 +99,7 @@ impl RunOptions {
             .chain(variables)
             .filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
         let switches = [
+            ("--packed", self.packed),
             ("--mock", self.mock),
             ("--no-build", self.no_build),
             ("--trust-ref", self.trust_ref),

@@ -2,17 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::{Caller, RunOptions, Variables};
 use crate::auth;
 use crate::error::UsageError;
 use crate::pack::{Pack, PackFiles};
 use crate::plan::{self, Host, Selection};
+use crate::subject::tarball::{self, Package};
 use crate::subject::{self, Change, git, npm};
 
 /// Where a checkout keeps a pack of its own.
 pub const OWN_PACK: &str = ".ocdock";
+/// For a plan that is made before the version is known.
+const UNKNOWN_VERSION: &str = "0.0.0";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum PackSource {
@@ -96,18 +99,34 @@ impl Project {
         Ok(self.pack.manifest.package.as_deref().ok_or_else(refusal)?)
     }
 
-    /// Turns a moving name, such as a branch or `latest`, into a commit or a version.
+    pub(super) fn packing_job(&self) -> Result<&str> {
+        let refusal = || {
+            UsageError::new("--packed needs a job that packs the checkout, and the pack names none")
+                .hint("set `packing` in pack.yaml to a job whose one artifact is the .tgz file")
+        };
+        Ok(self.pack.manifest.packing.as_ref().map(|job| job.text.as_str()).ok_or_else(refusal)?)
+    }
+
+    pub(super) fn store_package(&self, file: &Path) -> Result<Package> {
+        tarball::store(&self.caller.state, file, self.package()?)
+    }
+
+    /// Turns a moving name, such as a branch, `latest` or a path, into a commit, a version or a hash.
     pub(super) fn pin_subject(&self, options: RunOptions) -> Result<RunOptions> {
         let options = self.pin_ref(options)?;
         let Some(wanted) = self.wanted_release(&options)? else { return Ok(options) };
+        if let Some(file) = options.release_file.as_ref().filter(|_| options.tarball.is_none()) {
+            let package = self.store_package(file)?;
+            return Ok(options.testing(package));
+        }
         let version = npm::resolve(self.package()?, &wanted).or_else(|error| {
             // A mistyped recipe is the likelier mistake, so it is named first.
             let variables = Variables::new(self, &options)?;
-            let host = Host { release: Some("0.0.0".to_owned()), ..variables.host(&options) };
+            let host = Host { release: Some(UNKNOWN_VERSION.to_owned()), ..variables.host(&options) };
             plan::plan(&self.pack, &super::request(&options, &variables), &host)?;
             Err(error)
         })?;
-        if options.release.is_none() {
+        if !options.asks_for_a_release() {
             self.say(format!("{}, so its latest release is tested: {version}", self.mismatch()));
         }
         Ok(RunOptions { release: Some(version), ..options })
@@ -120,17 +139,38 @@ impl Project {
 
     /// A folder that the pack does not recognise stands for its latest release.
     pub(super) fn wanted_release(&self, options: &RunOptions) -> Result<Option<String>> {
-        if options.release.is_some() {
-            return self.package().map(|_| options.release.clone());
+        if options.asks_for_a_release() {
+            self.package()?;
+            self.check_unpublished(options)?;
+            return Ok(Some(options.release.clone().unwrap_or_else(|| UNKNOWN_VERSION.to_owned())));
         }
         if self.pack.recognises(&self.checkout) {
             return Ok(None);
         }
         if self.pack.manifest.package.is_none() || options.git_ref.is_some() {
-            let hint = "name the checkout with -C, or write a pack for this one with `ocdock init`";
-            bail!(UsageError::new(self.mismatch()).hint(hint));
+            bail!(self.not_recognised());
         }
         Ok(Some("latest".to_owned()))
+    }
+
+    fn check_unpublished(&self, options: &RunOptions) -> Result<()> {
+        if options.packed {
+            self.packing_job()?;
+            ensure!(self.pack.recognises(&self.checkout), self.not_recognised());
+        }
+        // Its jobs would otherwise fetch the published package of that version, and pass in the file's name.
+        let is_unpublished = options.packed || options.release_file.is_some() || options.tarball.is_some();
+        ensure!(
+            !is_unpublished || self.pack.takes_a_tarball(),
+            UsageError::new("no image of the pack takes a package that is not published")
+                .hint("give the image that installs it the argument `TARBALL: ${{ tarball }}`")
+        );
+        Ok(())
+    }
+
+    fn not_recognised(&self) -> UsageError {
+        UsageError::new(self.mismatch())
+            .hint("name the checkout with -C, or write a pack for this one with `ocdock init`")
     }
 
     fn mismatch(&self) -> String {

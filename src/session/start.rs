@@ -12,7 +12,7 @@ use crate::digest::Digest;
 use crate::engine::{Endpoint, Engine, Identity, Proxies};
 use crate::error::{JobError, Unreachable, UsageError};
 use crate::event::{self, Receiver, Sender, Subject};
-use crate::image::{Images, LazySnapshot, Policy, Sources, Trust};
+use crate::image::{Images, LazySnapshot, LocalImages, Policy, Sources, Trust};
 use crate::log;
 use crate::state::LiveRun;
 use crate::subject::git;
@@ -90,6 +90,7 @@ impl Session {
             Some(engine) => engine,
             None => connect(&project.caller, options, &live.id).await?,
         };
+        let local_images = LocalImages::look_up(engine.clone(), &self.plan.images).await;
         let subject = subject.await??;
         let scan = (self.reads_the_checkout() && options.git_ref.is_none()).then(|| snapshot.clone());
         let staged =
@@ -124,6 +125,7 @@ impl Session {
             snapshot: snapshot.clone(),
             commit: subject.commit.as_ref().map(|commit| format!("{commit}{changes}")),
             release: subject.release.clone(),
+            tarball: subject.tarball.clone(),
             policy: self.build_policy(),
             build_network: self
                 .variables
@@ -135,7 +137,7 @@ impl Session {
             live: live.clone(),
         };
         self.mention_localhost(&sender);
-        let images = Images::new(engine.clone(), state.clone(), sender.clone(), sources);
+        let images = Images::new(local_images, state.clone(), sender.clone(), sources);
         let context = RunContext {
             state: state.clone(),
             live,

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::{PackSource, Project, RunOptions};
 use crate::auth::{self, Access, LoginIndex, Vault};
 use crate::error::UsageError;
+use crate::event::Tarball;
 use crate::plan::{self, Host};
 
 pub struct Variables {
@@ -37,7 +38,12 @@ impl Variables {
     }
 
     pub fn host(&self, options: &RunOptions) -> Host {
-        Host { env: self.readable.clone(), release: options.release.clone(), mock: options.mock }
+        Host {
+            env: self.readable.clone(),
+            release: options.release.clone(),
+            tarball: options.tarball.as_ref().map(Tarball::stored_name),
+            mock: options.mock,
+        }
     }
 
     pub fn vault(&self, project: &Project, options: &RunOptions) -> Result<Vault> {

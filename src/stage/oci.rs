@@ -6,9 +6,10 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use ring::digest::{self, SHA256};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use crate::digest::{Sha256Writer, sha256};
 
 const INDEX_TYPE: &str = "application/vnd.oci.image.index.v1+json";
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
@@ -35,7 +36,7 @@ impl Descriptor {
     }
 
     fn of_bytes(media_type: &str, bytes: &[u8]) -> Self {
-        let digest = spelled(digest::digest(&SHA256, bytes));
+        let digest = format!("sha256:{}", sha256(bytes));
         Self { media_type: media_type.to_owned(), digest, size: bytes.len() as u64 }
     }
 
@@ -55,36 +56,19 @@ impl LayerBlob {
     pub fn write<T>(folder: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<(Self, T)> {
         let failed = || format!("cannot write a layer in {}", folder.display());
         let file = tempfile::tempfile_in(folder).with_context(failed)?;
-        let hashing = Hashing { file, hash: digest::Context::new(&SHA256) };
-        let mut out = BufWriter::with_capacity(BUFFER_BYTES, hashing);
+        let mut out = BufWriter::with_capacity(BUFFER_BYTES, Sha256Writer::new(file));
         let written = match write(&mut out) {
             Err(error) if error.is::<io::Error>() => return Err(error.context(failed())),
             written => written?,
         };
-        let Hashing { mut file, hash } = out.into_inner().map_err(io::Error::from).with_context(failed)?;
-        let (digest, size) = (spelled(hash.finish()), file.stream_position()?);
+        let (mut file, hash) =
+            out.into_inner().map_err(|error| error.into_error()).with_context(failed)?.finish();
+        let (digest, size) = (format!("sha256:{hash}"), file.stream_position()?);
         file.rewind()?;
         Ok((
             Self { descriptor: Descriptor { media_type: LAYER_TYPE.to_owned(), digest, size }, file },
             written,
         ))
-    }
-}
-
-struct Hashing {
-    file: File,
-    hash: digest::Context,
-}
-
-impl Write for Hashing {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = self.file.write(bytes)?;
-        self.hash.update(&bytes[..count]);
-        Ok(count)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }
 
@@ -201,10 +185,6 @@ fn with_oci_type(layer: Descriptor) -> Descriptor {
         }
         None => layer,
     }
-}
-
-fn spelled(digest: digest::Digest) -> String {
-    digest.as_ref().iter().fold("sha256:".to_owned(), |text, byte| format!("{text}{byte:02x}"))
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use semver::Version;
 
 use super::{git, npm};
 use crate::error::UsageError;
@@ -50,6 +51,15 @@ impl Lineage {
                 }
                 Ok(version)
             }
+        }
+    }
+
+    /// Puts a tarball after the releases up to the version that it states.
+    pub fn add_unpublished(&mut self, name: &str, version: &str) {
+        if let (Self::Releases { oldest_first, .. }, Ok(version)) = (self, Version::parse(version)) {
+            let is_later = |other: &String| Version::parse(other).is_ok_and(|other| other > version);
+            let at = oldest_first.iter().position(is_later).unwrap_or(oldest_first.len());
+            oldest_first.insert(at, name.to_owned());
         }
     }
 

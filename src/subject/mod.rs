@@ -8,6 +8,7 @@ pub mod notes;
 pub mod npm;
 #[cfg(test)]
 pub mod scratch;
+pub mod tarball;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -87,7 +88,7 @@ fn status(root: &Path, pathspec: &str) -> Result<(Subject, Option<String>)> {
         line.splitn(fields, ' ').last().map(str::to_owned)
     });
     let commit = commit.filter(|commit| *commit != "(initial)").map(str::to_owned);
-    Ok((Subject { commit, dirty: change.is_some(), release: None }, change))
+    Ok((Subject { commit, dirty: change.is_some(), ..Subject::default() }, change))
 }
 
 #[cfg(test)]

@@ -70,7 +70,6 @@ pub trait Inspect: Worker {
     fn context(&self) -> &RunContext;
     fn images(&self) -> &Images;
     fn snapshot(&self) -> LazySnapshot;
-    fn platform(&self) -> String;
     /// A file changed between the scan and its upload, so some job did not get the snapshot's files.
     fn has_drifted(&self) -> bool;
 }

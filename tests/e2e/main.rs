@@ -36,5 +36,6 @@ mod soak;
 mod stage;
 mod stand_in;
 mod subject;
+mod tarballs;
 mod verdicts;
 mod watch;

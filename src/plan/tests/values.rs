@@ -54,6 +54,7 @@ cpus: 0.5
 timeout: ${{ matrix.v.time }}
 retries: 2
 locks: [gpu, gpu, '${{ env.UNSET }}']
+cores: 1.5
 cache: { 'deps-${{ matrix.v }}': ~/.deps }
 files: [bin]
 tools: { /opt/t/: lender }

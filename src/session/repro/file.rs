@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use crate::error::UsageError;
-use crate::event::{ImageInfo, Subject, Verdict};
+use crate::event::{ImageInfo, Subject, Tarball, Verdict};
 use crate::pack::PackFile;
 use crate::subject::{Change, ChangeKind, stays_inside};
 
@@ -111,6 +111,10 @@ fn parse(bytes: Vec<u8>) -> Result<Opened> {
             )
         }
         _ => anyhow::bail!("it names neither a commit nor a release"),
+    }
+    if let Some(Tarball { sha256, .. }) = &repro.subject.tarball {
+        let is_hash = sha256.len() == 64 && sha256.chars().all(|c| c.is_ascii_hexdigit());
+        ensure!(is_hash && repro.subject.release.is_some(), "{sha256:?} is not the SHA-256 of a release");
     }
     let changes = repro.changes.iter().map(Entry::change).collect::<Result<_>>()?;
     let as_pack_file =

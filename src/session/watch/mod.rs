@@ -82,6 +82,11 @@ pub async fn watch(caller: Caller, options: RunOptions, signals: &mut Signals) -
 fn refuse_conflicts(options: &RunOptions) -> Result<()> {
     let conflicts = [
         (options.git_ref.is_some(), "--ref", "a commit does not change, so check it out instead"),
+        (
+            options.packed,
+            "--packed",
+            "each save would pack and install it all again; watch the checkout itself",
+        ),
         (!options.copy_back.is_empty(), "--copy-back", "what it writes would start the next round"),
         (options.shell_on_failure, "--shell-on-failure", "open `ocdock shell JOB` in another terminal"),
     ];

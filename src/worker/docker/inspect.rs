@@ -19,11 +19,6 @@ impl Inspect for DockerWorker {
         self.snapshot.clone()
     }
 
-    fn platform(&self) -> String {
-        let asked = &self.engine.identity().platform;
-        if asked.is_empty() { &self.engine.facts().platform } else { asked }.clone()
-    }
-
     fn has_drifted(&self) -> bool {
         self.images.setup_has_drifted.load(Ordering::Relaxed)
             || self.stager.get().is_some_and(|stager| stager.has_drifted())
