@@ -37,6 +37,13 @@ const PNPM_AS_IS: Env = {
   npm_config_update_notifier: "false",
 };
 
+const LIVE_TEST: Env = {
+  OPENCLAW_LIVE_TEST_NORMALIZE_CONFIG: "1",
+  // The plugins come from `dist`, and this gives them its runtime too. OpenClaw otherwise compiles
+  // a second copy of its source for them, which takes longer than the tests wait.
+  NODE_ENV: "production",
+};
+
 /** Returns the variables for commands in the checkout. With `dist: false` it can build its own. */
 export function prepareCheckout({ dist = true } = {}): Env {
   for (const workspace of [".", "ui", ...subfolders("packages"), ...subfolders("extensions")]) {
@@ -97,8 +104,7 @@ export function runLiveTest(
   onLine?: (line: string) => void,
 ): Promise<Ending> {
   const command = [process.execPath, "scripts/test-live.mjs", "--", file, ...process.argv.slice(2)];
-  const migrateConfig = { OPENCLAW_LIVE_TEST_NORMALIZE_CONFIG: "1" };
-  const all = { ...prepareCheckout(), ...moduleCache(), ...migrateConfig, ...env };
+  const all = { ...prepareCheckout(), ...moduleCache(), ...LIVE_TEST, ...env };
   return runInCheckout(command, all, onLine);
 }
 
