@@ -10,4 +10,4 @@ pass_env:
 cache: { vitest: /var/cache/vitest }
 timeout: 25m
 release:
-  cache: null
+  cache: { vitest: null }

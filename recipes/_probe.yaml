@@ -4,10 +4,14 @@ user: node
 files: [probes]
 tools: { /ocdock/node_modules: probe-deps }
 env:
-  NODE_OPTIONS: --disable-warning=ExperimentalWarning
+  # OpenClaw loads thousands of modules, and with more room for new objects it collects less often.
+  NODE_OPTIONS: --disable-warning=ExperimentalWarning --max-semi-space-size=64
 junit: /tmp/probe-steps.xml
 timeout: 15m
 output:
   proof: ['^probe passed: ']
   fail: ['^probe failed: (?<reason>.+)']
   note: ['^(ok|skipped|note): ']
+release:
+  # Where a packaged OpenClaw keeps its compiled code, by version. A source tree keeps none.
+  cache: { compiled: /tmp/node-compile-cache }

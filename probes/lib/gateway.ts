@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { connect as connectTcp } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { causeIn } from "./cause.ts";
+import { isRelease } from "./env.ts";
 import type { Config, Env, OpenClaw } from "./openclaw.ts";
 import { Rpc, RpcError } from "./rpc.ts";
 import { nonce, note, onExit, StepError, showOnFailure, waitFor } from "./steps.ts";
@@ -23,6 +24,9 @@ export const TRIMMED: Env = {
   OPENCLAW_SKIP_BROWSER_CONTROL_SERVER: "1",
   OPENCLAW_DISABLE_BONJOUR: "1",
 };
+
+/** For a lane that does not check memory, whose plugin indexes each turn at several times its cost. */
+export const NO_MEMORY: Config = { plugins: { slots: { memory: "none" } } };
 
 export type GatewayOptions = {
   port?: number;
@@ -93,7 +97,14 @@ function spawnGateway(claw: OpenClaw, options: GatewayOptions): Gateway {
     });
   }
   showOnFailure("gateway log", () => log.split("\n").slice(-LOG_LINES_SHOWN).join("\n"));
-  onExit(() => child.kill("SIGKILL"));
+  const stop = async () => {
+    child.kill("SIGTERM");
+    await Promise.race([exited, sleep(STOP_TIMEOUT_MS)]);
+    child.kill("SIGKILL");
+    await exited;
+  };
+  // Node saves its compile cache only at an orderly exit.
+  onExit(isRelease ? stop : () => child.kill("SIGKILL"));
 
   const url = `ws://127.0.0.1:${port}`;
   const tryConnect = async () => {
@@ -109,12 +120,7 @@ function spawnGateway(claw: OpenClaw, options: GatewayOptions): Gateway {
     connect: () => waitFor("the gateway to accept a client", tryConnect, START_TIMEOUT_MS),
     log: () => log,
     exited,
-    async stop() {
-      child.kill("SIGTERM");
-      await Promise.race([exited, sleep(STOP_TIMEOUT_MS)]);
-      child.kill("SIGKILL");
-      await exited;
-    },
+    stop,
   };
 }
 
