@@ -30,6 +30,7 @@ release:
   parent: ${{ env.OCDOCK_BASE_IMAGE || 'node:24-bookworm' }}
   args:
     VERSION: ${{ release }}
+    TARBALL: ${{ tarball }}
     OPENCLAW_NODE_BOOKWORM_IMAGE: null
     OPENCLAW_BUN_IMAGE: null
     OPENCLAW_EXTENSIONS: null
