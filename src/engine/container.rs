@@ -116,6 +116,9 @@ impl Engine {
                 name: Some(engine.unique_name(&spec.purpose)),
                 platform: engine.identity().platform.clone(),
             };
+            if engine.facts().is_podman {
+                engine.create_missing_volumes(&spec.mounts).await?;
+            }
             let body = create_body(&spec, engine.run_labels());
             let created =
                 engine.docker().create_container(Some(options), body).await.doing("create a container")?;
@@ -130,6 +133,17 @@ impl Engine {
             Ok(Container { engine, id, warnings, network: spec.network, removal, reaper: None })
         })
         .await
+    }
+
+    /// Podman would make them too, but without the label by which `clean` finds them.
+    async fn create_missing_volumes(&self, mounts: &[Mount]) -> Result<()> {
+        for mount in mounts {
+            if let MountSource::Volume(name) = &mount.source {
+                self.create_volume(name, [(OWNER_LABEL.to_owned(), self.identity().owner.clone())].into())
+                    .await?;
+            }
+        }
+        Ok(())
     }
 
     /// A container that is never started: a way to read an image's files, or to add a layer to it.

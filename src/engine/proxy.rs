@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use percent_encoding::percent_decode_str;
+use regex::Regex;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::Endpoint;
@@ -89,13 +90,22 @@ impl Proxies {
                 // BuildKit takes any spelling, such as `HTTP_proxy`, and gives each step the two usual ones.
                 names = vec![(name.to_uppercase().replace("PROXY", "proxy"), text.to_owned())];
             }
-            args.extend(names.into_iter().filter(|(name, _)| !(has_password && dockerfile.contains(name))));
+            args.extend(
+                names.into_iter().filter(|(name, _)| !(has_password && may_declare(dockerfile, name))),
+            );
         }
     }
 
     fn missing_from(&self, given: &BTreeMap<String, String>) -> Vec<(&String, &SecretString)> {
         self.0.iter().filter(|(name, _)| !given.keys().any(|key| key.eq_ignore_ascii_case(name))).collect()
     }
+}
+
+/// Errs on the side of yes: an instruction can go on over lines, with either escape character.
+fn may_declare(dockerfile: &str, name: &str) -> bool {
+    let line_break = Regex::new(r"[\\`][ \t]*\r?\n([ \t]*(#.*)?\r?\n)*").expect("a valid pattern");
+    let instructions = line_break.replace_all(dockerfile, "");
+    instructions.lines().any(|line| line.contains(name) && line.to_uppercase().contains("ARG"))
 }
 
 fn both_cases(name: &str, value: &str) -> [(String, String); 2] {
@@ -106,4 +116,19 @@ fn both_cases(name: &str, value: &str) -> [(String, String); 2] {
 fn login_in(address: &SecretString) -> Option<&str> {
     let (before, _) = address.expose_secret().rsplit_once('@')?;
     Some(before.split_once("://").map_or(before, |(_, login)| login))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reading_a_proxy_is_not_declaring_it() {
+        assert!(!may_declare("ARG VERSION\nRUN echo $https_proxy", "https_proxy"));
+        for dockerfile in
+            ["arg https_proxy", "ARG A \\\r\n\r\n  # why\r\n  https_proxy=x", "ARG https_`\nproxy"]
+        {
+            assert!(may_declare(dockerfile, "https_proxy"), "{dockerfile}");
+        }
+    }
 }
