@@ -96,12 +96,15 @@ class Bench:
 
 
 def first(bench: Bench) -> Iterator[str]:
-    ours, floor, build, compose = in_turn(
+    # On the containerd store an import also compresses, so it is no lower bound there.
+    imports = [bench.peers.import_files] if bench.peers.has_classic_store else []
+    ours, floor, build, compose, *imported = in_turn(
         bench.slow_repeats + 1,
         lambda: bench.first_run(bench.main),
         bench.peers.floor,
         lambda: bench.peers.build_and_run(is_first=True),
         bench.peers.compose,
+        *imports,
         # Right after a build, the floor would be slow and flatter ocdock.
         alternate=False,
     )
@@ -109,6 +112,9 @@ def first(bench: Bench) -> Iterator[str]:
     yield within(case, ours, "the floor", floor, 4)
     yield within(case, ours, BUILD, build, 0.5)
     yield within(case, ours, COMPOSE, compose)
+    for times in imported:
+        least = [unpacking + starting for unpacking, starting in zip(times, floor, strict=True)]
+        yield within("the engine alone: `docker import` of the files, and the floor", least, BUILD, build)
 
 
 def unchanged(bench: Bench) -> Iterator[str]:

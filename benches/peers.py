@@ -65,6 +65,20 @@ class Peers:
         run = ["docker", "run", "--rm", tag, "sh", "-ec", f"{check}; {JOB}"]
         return seconds + self.shell.time(*[run] * JOBS).seconds
 
+    def import_files(self) -> float:
+        """The engine's least work to get the files into a layer: it unpacks a tar that is ready."""
+        archive = self.scratch / "files.tar"
+        # The classic store would skip a layer that it has.
+        (self.scratch / "stamp").write_bytes(os.urandom(8))
+        self.shell.ask("tar", "-cf", archive, "--exclude=.git", ".", "-C", self.scratch, "stamp")
+        seconds = self.shell.time(["docker", "import", f"--change=LABEL {self._label}", archive]).seconds
+        archive.unlink()
+        return seconds
+
+    @cached_property
+    def has_classic_store(self) -> bool:
+        return "io.containerd" not in self.shell.ask("docker", "info", "--format={{.DriverStatus}}")
+
     def remove_images(self) -> None:
         listed = self.shell.ask("docker", "images", "--all", "--quiet", f"--filter=label={self._label}")
         if images := set(listed.split()):

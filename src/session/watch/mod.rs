@@ -17,9 +17,9 @@ use tokio_util::task::TaskTracker;
 
 use super::{Caller, Project, Results, RunOptions, Session};
 use crate::error::{Unreachable, UsageError};
-use crate::event::{self, CancelCause, Event, Receiver, Sender};
+use crate::event::{self, Event, Receiver, Sender};
 use crate::report::{self, text};
-use crate::run::{Interrupted, Signals};
+use crate::run::Signals;
 use crate::worker::Worker;
 use changes::FileEvents;
 use services::NextServices;
@@ -183,11 +183,8 @@ impl Watch {
         match ended {
             Ok(outcome) => {
                 super::run::publish(reporter, &outcome, signals).await?;
-                match outcome.cancelled {
-                    Some(cause) if cause.is_signal() => bail!(Interrupted(cause)),
-                    Some(cause @ CancelCause::EngineLost) => bail!(Unreachable::new(cause.describe())),
-                    _ => signals.interrupt(start_services().map(|()| Ok(None))).await,
-                }
+                outcome.unless_cut_short()?;
+                signals.interrupt(start_services().map(|()| Ok(None))).await
             }
             Err(next) => {
                 signals.interrupt(reporter.abandon()).await?;
