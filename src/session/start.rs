@@ -16,7 +16,7 @@ use crate::image::{Images, LazySnapshot, LocalImages, Policy, Sources, Trust};
 use crate::log;
 use crate::state::LiveRun;
 use crate::subject::git;
-use crate::worker::docker::DockerWorker;
+use crate::worker::docker::{DockerWorker, FirstSweep};
 use crate::worker::{RunContext, SharedTerminal, Worker};
 
 pub struct StartedRun {
@@ -90,7 +90,10 @@ impl Session {
             Some(engine) => engine,
             None => connect(&project.caller, options, &live.id).await?,
         };
-        let local_images = LocalImages::look_up(engine.clone(), &self.plan.images).await;
+        let (local_images, first_sweep) = tokio::join!(
+            LocalImages::look_up(engine.clone(), &self.plan.images),
+            FirstSweep::run(&engine, state, &sender)
+        );
         let subject = subject.await??;
         let scan = (self.reads_the_checkout() && options.git_ref.is_none()).then(|| snapshot.clone());
         let staged =
@@ -162,7 +165,7 @@ impl Session {
             log_limit: options.log_limit.unwrap_or(log::DEFAULT_LIMIT),
             terminal: options.shell_on_failure.then(SharedTerminal::default),
         };
-        let worker = Arc::new(DockerWorker::start(context, engine, images, snapshot).await?);
+        let worker = Arc::new(DockerWorker::new(context, engine, images, snapshot, first_sweep?));
         Ok(StartedRun { worker, subject, staged })
     }
 

@@ -27,12 +27,11 @@ use crate::event::JobResult;
 use crate::image::{Images, LazySnapshot};
 use crate::once::OncePerKey;
 use crate::plan::Job;
-use crate::report::text;
 use crate::stage::Stager;
 pub use ahead::ServicesAhead;
 pub(super) use prepare::PreparedContainer;
 pub use shell::ShellRequest;
-pub use sweep::sweep;
+pub use sweep::{FirstSweep, sweep};
 
 /// What a job with no `memory` is assumed to need when the default `-j` is chosen.
 const MEMORY_PER_JOB: u64 = 3 << 29;
@@ -50,20 +49,18 @@ pub struct DockerWorker {
     checked_cache_paths: OncePerKey<String, ()>,
     /// Set under `--watch`.
     pub services_ahead: OnceLock<ServicesAhead>,
-    /// A killed run was swept at the start, when the engine may not have finished its last requests.
-    sweep_again_at_end: bool,
+    first_sweep: FirstSweep,
 }
 
 impl DockerWorker {
-    /// Removes what dead runs left, so that this one finds the engine clean.
-    pub async fn start(
+    pub fn new(
         context: RunContext,
         engine: Engine,
         images: Images,
         snapshot: LazySnapshot,
-    ) -> Result<Self> {
-        let worker = Self {
-            sweep_again_at_end: !context.state.dead_runs()?.is_empty(),
+        first_sweep: FirstSweep,
+    ) -> Self {
+        Self {
             context,
             engine,
             images,
@@ -72,12 +69,8 @@ impl DockerWorker {
             services_ahead: OnceLock::new(),
             cache_volumes: OncePerKey::default(),
             checked_cache_paths: OncePerKey::default(),
-        };
-        if let removed @ 1.. = worker.sweep().await {
-            let objects = text::count(removed as u64, "object");
-            worker.context.events.notice(format!("removed {objects} that dead runs left"));
+            first_sweep,
         }
-        Ok(worker)
     }
 
     pub fn context(&self) -> &RunContext {
@@ -90,14 +83,6 @@ impl DockerWorker {
 
     pub fn images(&self) -> &Images {
         &self.images
-    }
-
-    async fn sweep(&self) -> usize {
-        let RunContext { state, events, .. } = &self.context;
-        let swept = sweep(&self.engine, state, |text| events.notice(text)).await;
-        swept
-            .inspect_err(|error| events.notice(format!("cannot remove all that dead runs left: {error:#}")))
-            .unwrap_or(0)
     }
 
     fn write_backs(&self) -> write_back::WriteBacks<'_> {
@@ -164,8 +149,8 @@ impl Worker for DockerWorker {
             for failure in self.engine.settle().await {
                 events.notice(format!("{failure}; the next run or `ocdock clean` tries again"));
             }
-            if self.sweep_again_at_end {
-                self.sweep().await;
+            if self.first_sweep.met_killed_run {
+                sweep::sweep_or_tell(&self.engine, &self.context.state, events).await;
             }
         };
         let evict_stages = async {
@@ -176,7 +161,7 @@ impl Worker for DockerWorker {
             OptionFuture::from(self.stager.get().map(Stager::evict)).await
         };
         // This run's stages are held, so only a dead run's containers or a setup's can be in an eviction's way.
-        if self.sweep_again_at_end || !self.images.begun_setups().is_ok_and(|keys| keys.is_empty()) {
+        if self.first_sweep.met_killed_run || !self.images.begun_setups().is_ok_and(|keys| keys.is_empty()) {
             remove_containers.await;
             evict_stages.await;
         } else {

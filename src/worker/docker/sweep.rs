@@ -8,11 +8,37 @@ use futures::future::join_all;
 
 use super::write_back::{WRITE_BACK_LABEL, WriteBacks};
 use crate::engine::{Engine, Leftover, LeftoverKind};
+use crate::event::Sender;
+use crate::report::text;
 use crate::state::State;
 
 /// Another user's or machine's run cannot be asked. But its containers end within seconds of its death,
 /// and while it lives it is never this long without a running or a new one.
 const FOREIGN_GRACE_SECONDS: i64 = 6 * 3600;
+
+/// The sweep with which a run begins, so that it finds the engine clean.
+pub struct FirstSweep {
+    /// The engine may not have finished that run's last requests, so the sweep is repeated at the end.
+    pub(super) met_killed_run: bool,
+}
+
+impl FirstSweep {
+    pub async fn run(engine: &Engine, state: &State, events: &Sender) -> Result<Self> {
+        let met_killed_run = !state.dead_runs()?.is_empty();
+        if let removed @ 1.. = sweep_or_tell(engine, state, events).await {
+            events.notice(format!("removed {} that dead runs left", text::count(removed as u64, "object")));
+        }
+        Ok(Self { met_killed_run })
+    }
+}
+
+/// A sweep that fails does not stop a run.
+pub(super) async fn sweep_or_tell(engine: &Engine, state: &State, events: &Sender) -> usize {
+    let swept = sweep(engine, state, |text| events.notice(text)).await;
+    swept
+        .inspect_err(|error| events.notice(format!("cannot remove all that dead runs left: {error:#}")))
+        .unwrap_or(0)
+}
 
 /// Returns how many containers and networks it removed.
 pub async fn sweep(engine: &Engine, state: &State, notice: impl Fn(String) + Send + Sync) -> Result<usize> {
