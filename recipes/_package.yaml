@@ -1,0 +1,10 @@
+# A lane that installs the release itself: `release: { run: node /ocdock/probes/NAME.ts }`.
+extends: [_probe, _scripted]
+manual: true
+cores: 1
+image: probe-deps
+checkout: false
+run: echo "this lane installs a package; pass --packed or --release"; exit 77
+timeout: 30m
+release:
+  image: package
