@@ -3,6 +3,7 @@
 mod auth;
 mod cli;
 mod clock;
+mod cluster;
 mod digest;
 mod engine;
 mod error;

@@ -11,6 +11,7 @@ use crate::event::Event;
 use crate::exit;
 use crate::run::Signals;
 use crate::session::{self, Project, RunOptions, Session};
+use crate::worker::Inspect;
 use crate::worker::Worker;
 
 pub async fn build((project, options): (Project, RunOptions)) -> Result<u8> {

@@ -10,10 +10,13 @@ use serde_json::json;
 
 use super::console;
 use crate::auth::LoginStatus;
+use crate::cluster::{Cluster, Facts};
+use crate::digest::random_hex;
 use crate::engine::Engine;
 use crate::report::text;
-use crate::session::{self, Project, RunOptions, Variables};
-use crate::{error, exit, image};
+use crate::session::{self, Caller, Project, RunOptions, Variables, kubernetes};
+use crate::worker::kubernetes::trial;
+use crate::{error, event, exit, image};
 
 const ENOUGH_MEMORY: u64 = 2 << 30;
 const ENOUGH_DISK: u64 = 5 << 30;
@@ -53,9 +56,22 @@ impl Check {
 }
 
 pub async fn doctor(options: &RunOptions) -> Result<u8> {
+    kubernetes::check(options)?;
     let caller = console::caller()?;
     let engine = session::connect(&caller, options, "").await;
     let mut checks = engine.as_ref().map_or_else(|error| vec![Check::failed("engine", error)], engine_checks);
+    let mut is_reachable = engine.is_ok();
+    if options.kube {
+        match kubernetes::connect(options, &random_hex(5)).await {
+            Ok(cluster) => {
+                checks.extend(cluster_checks(&cluster, engine.as_ref().ok(), &caller, options).await)
+            }
+            Err(error) => {
+                checks.push(Check::failed("cluster", &error));
+                is_reachable = false;
+            }
+        }
+    }
     checks.extend(disk("disk for runs", &caller.state.folder("runs")?, "free some, or move XDG_STATE_HOME"));
     checks.push(program("git", "install git, which says what belongs to a checkout"));
     let of_project = Project::open(caller, options).and_then(|project| {
@@ -75,7 +91,7 @@ pub async fn doctor(options: &RunOptions) -> Result<u8> {
         print(&checks);
     }
     let has_problem = checks.iter().any(|check| check.health == Health::Problem);
-    Ok(if engine.is_err() {
+    Ok(if !is_reachable {
         exit::NO_ENGINE
     } else if has_problem {
         exit::FAILED
@@ -106,6 +122,42 @@ fn engine_checks(engine: &Engine) -> Vec<Check> {
     let folder = facts.data_folder.as_ref().filter(|_| engine.endpoint().is_local());
     let fix = "run `ocdock clean` and `docker builder prune`";
     checks.extend(folder.and_then(|folder| disk("disk of engine", Path::new(folder), fix)));
+    checks
+}
+
+async fn cluster_checks(
+    cluster: &Cluster,
+    engine: Option<&Engine>,
+    caller: &Caller,
+    options: &RunOptions,
+) -> Vec<Check> {
+    let Facts { product, server, namespace } = cluster.facts();
+    let rights = match cluster.missing_rights().await {
+        Ok(missing) if missing.is_empty() => Check::ok("rights", "all that a run needs"),
+        Ok(missing) => Check::ok("rights", format!("missing: {}", missing.join(", "))).unless(
+            false,
+            Health::Problem,
+            "have the Role in docs/kubernetes-role.yaml bound to you in that namespace",
+        ),
+        Err(error) => Check::failed("rights", &error),
+    };
+    let mut checks =
+        vec![Check::ok("cluster", format!("{product} at {server}, namespace {namespace}")), rights];
+    let Some(engine) = engine else { return checks };
+    let registry = kubernetes::registry(options, engine, &caller.state, event::channel().0);
+    let failed = |name, error, fix| Check::failed(name, &error).unless(false, Health::Problem, fix);
+    match trial::push(engine, &registry).await {
+        Ok(pushed) => {
+            checks.push(Check::ok("registry", format!("pushed to {}", registry.repository)));
+            let fix = "see that the nodes reach the registry, and name their login with --kube-pull-secret";
+            checks.push(match trial::run(cluster, &registry, options.kube_cache.clone(), pushed).await {
+                Ok(node) => Check::ok("pod", format!("pulled on {node}, and ran a command")),
+                Err(error) => failed("pod", error, fix),
+            });
+        }
+        Err(error) => checks.push(failed("registry", error, "check --registry, and run `docker login`")),
+    }
+    engine.settle().await;
     checks
 }
 

@@ -16,6 +16,7 @@ use crate::worker::copy_back;
 
 const SUBJECT: &str = "What to test";
 const RUNNING: &str = "How to run";
+const CLUSTER: &str = "Running on Kubernetes";
 const LOGINS: &str = "Logins and variables";
 const HOST: &str = "Reaching the host";
 const RESULTS: &str = "Results";
@@ -80,6 +81,25 @@ pub struct Flags {
     /// The docker context whose engine to use
     #[arg(long, global = true, value_name = "NAME", help_heading = RUNNING)]
     pub context: Option<String>,
+
+    /// Run the jobs as pods; the engine only builds their images
+    #[arg(long, global = true, help_heading = CLUSTER)]
+    pub kube: bool,
+    /// Where the images are pushed, with the checkout in them
+    #[arg(long, global = true, value_name = "HOST/PREFIX", value_parser = registry, help_heading = CLUSTER)]
+    pub registry: Option<String>,
+    /// The kubeconfig's context [default: the current one]
+    #[arg(long, global = true, value_name = "NAME", help_heading = CLUSTER)]
+    pub kube_context: Option<String>,
+    /// The namespace [default: the context's]
+    #[arg(long, global = true, value_name = "NAME", value_parser = object_name, help_heading = CLUSTER)]
+    pub kube_namespace: Option<String>,
+    /// The Secret with which the nodes pull from the registry
+    #[arg(long, global = true, value_name = "NAME", value_parser = object_name, help_heading = CLUSTER)]
+    pub kube_pull_secret: Option<String>,
+    /// The PersistentVolumeClaim that keeps each `cache`; all nodes must be able to write it
+    #[arg(long, global = true, value_name = "CLAIM", value_parser = object_name, help_heading = CLUSTER)]
+    pub kube_cache: Option<String>,
 
     /// Set a variable in each job; without a value, take the host's
     #[arg(short, long, global = true, value_name = "NAME[=VALUE]", value_parser = variable, help_heading = LOGINS)]
@@ -160,6 +180,12 @@ impl Flags {
             reuse: typed.reuse || earlier.reuse,
             watch: typed.watch || earlier.watch,
             context: typed.context.or(earlier.context),
+            kube: typed.kube || earlier.kube,
+            kube_context: typed.kube_context.or(earlier.kube_context),
+            kube_namespace: typed.kube_namespace.or(earlier.kube_namespace),
+            kube_pull_secret: typed.kube_pull_secret.or(earlier.kube_pull_secret),
+            kube_cache: typed.kube_cache.or(earlier.kube_cache),
+            registry: typed.registry.or(earlier.registry),
             env: earlier.env.into_iter().chain(typed.env).collect(),
             logins: typed.logins.or(earlier.logins),
             refresh: typed.refresh.or(earlier.refresh),
@@ -200,6 +226,25 @@ fn platform(text: &str) -> Result<String, String> {
         "aarch64" => Ok("linux/arm64".to_owned()),
         _ if architecture.split('/').all(is_a_word) => Ok(format!("linux/{architecture}")),
         _ => Err("write it like linux/arm64".to_owned()),
+    }
+}
+
+/// Without a host, an engine would push the source to its default registry, which is public.
+fn registry(text: &str) -> Result<String, String> {
+    let form = r"^(localhost(:\d+)?|[\w-]+((\.[\w-]+)+(:\d+)?|:\d+))(/[a-z0-9][a-z0-9._-]*)*$";
+    let prefix = text.trim_end_matches('/');
+    match regex::Regex::new(form).expect("a valid pattern").is_match(prefix) {
+        true => Ok(prefix.to_owned()),
+        false => Err("write HOST/PREFIX in lower case and with no scheme, such as registry.example.com/team"
+            .to_owned()),
+    }
+}
+
+fn object_name(text: &str) -> Result<String, String> {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+    match text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(is_allowed) {
+        true => Ok(text.to_owned()),
+        false => Err("a name in Kubernetes has lower-case letters, digits, dashes and dots".to_owned()),
     }
 }
 

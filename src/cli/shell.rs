@@ -12,10 +12,9 @@ use crate::event::Event;
 use crate::plan::{Action, Container, Job, Plan, Ready, ReadyCheck};
 use crate::report::text;
 use crate::run::Signals;
-use crate::session::{self, Project, RunOptions, Session};
-use crate::worker::SharedTerminal;
-use crate::worker::docker::ShellRequest;
+use crate::session::{Project, RunOptions, Session};
 use crate::worker::forward::{Forward, JOB};
+use crate::worker::{SharedTerminal, ShellRequest};
 
 pub async fn shell((project, options): (Project, RunOptions), asked: ShellArgs) -> Result<u8> {
     let signals = &mut Signals::listen()?;
@@ -43,7 +42,7 @@ pub async fn shell((project, options): (Project, RunOptions), asked: ShellArgs) 
         running_container(&job, &spec.container)?;
         forwards.push(Forward::bind(spec).await?);
     }
-    let (worker, mut events) = signals.interrupt(session.start()).await?;
+    let (worker, mut events) = signals.interrupt(session.start_for_shell()).await?;
     if session.options.mock {
         console::say(text::MOCK);
     }
@@ -75,7 +74,7 @@ pub async fn shell((project, options): (Project, RunOptions), asked: ShellArgs) 
     });
     let status = status.await;
     held_back.iter().for_each(narrate);
-    signals.interrupt(session::tidy_up(&worker, status.is_err())).await?;
+    signals.interrupt(worker.tidy_up(status.is_err())).await?;
     Ok(u8::try_from(status?).unwrap_or(u8::MAX))
 }
 

@@ -46,9 +46,13 @@ fn effective(cli: &Cli) -> Effective {
         ),
         Some(Command::Shell { .. }) => Only(
             "-C --pack --release --packed --ref --platform --mock --no-build --rebuild --context --env --logins --refresh \
-             --trust-ref --copy-back --host-port --allow-privileged --",
+             --trust-ref --copy-back --host-port --allow-privileged --kube --registry --kube-context \
+             --kube-namespace --kube-pull-secret --kube-cache --",
         ),
-        Some(Command::Doctor) => Only("-C --pack --mock --context --env --logins --refresh --json"),
+        Some(Command::Doctor) => Only(
+            "-C --pack --mock --context --env --logins --refresh --json --kube --registry --kube-context \
+             --kube-namespace --kube-pull-secret --kube-cache",
+        ),
         Some(Command::List) => Only("-C --pack --release --packed --mock --json"),
         Some(Command::History { .. }) => Only("-C --mock --json"),
         // It refuses the last two.

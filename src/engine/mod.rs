@@ -15,6 +15,7 @@ mod images;
 mod leftovers;
 mod network;
 mod proxy;
+mod push;
 mod reaper;
 mod registry;
 mod session;
@@ -45,6 +46,7 @@ pub use leftovers::{Leftover, LeftoverKind};
 pub use network::Network;
 pub use proxy::Proxies;
 pub use reaper::reap_if_asked;
+pub use registry::RegistryLogins;
 
 /// On containers and networks: the run that made them. Blank on images.
 pub const RUN_LABEL: &str = "ocdock.run";
@@ -52,13 +54,15 @@ pub const RUN_LABEL: &str = "ocdock.run";
 pub const OWNER_LABEL: &str = "ocdock.owner";
 /// On containers and networks: a digest of the host's name, which tells apart clones that have one owner.
 const HOST_LABEL: &str = "ocdock.host";
-/// On images and volumes: `image`, `setup`, `stage`, `cache` or `tools`.
+/// On images and volumes: `image`, `setup`, `stage`, `pushed`, `cache` or `tools`.
 pub const KIND_LABEL: &str = "ocdock.kind";
 
 pub type Labels = HashMap<String, String>;
 
-/// The numeric owner of files in a container.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+/// The numeric owner of files in a container; root by default.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub struct Owner {
     pub uid: u32,
     pub gid: u32,

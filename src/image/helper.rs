@@ -40,10 +40,18 @@ const ENGINE: OwnImage = OwnImage {
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub(super) fn images() -> [(String, Image); 2] {
-    [HELPER, ENGINE].map(|own| {
-        let chosen = std::env::var(own.variable).ok().filter(|reference| !reference.is_empty());
-        (own.name.to_owned(), Image::Reference(chosen.unwrap_or_else(|| own.pinned.to_owned())))
-    })
+    [HELPER, ENGINE].map(|own| (own.name.to_owned(), Image::Reference(own.reference())))
+}
+
+pub fn helper_reference() -> String {
+    HELPER.reference()
+}
+
+impl OwnImage {
+    fn reference(&self) -> String {
+        let chosen = std::env::var(self.variable).ok().filter(|reference| !reference.is_empty());
+        chosen.unwrap_or_else(|| self.pinned.to_owned())
+    }
 }
 
 impl Images {

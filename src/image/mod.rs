@@ -36,6 +36,7 @@ use crate::stage::Snapshot;
 use crate::state::{LiveRun, Lock, State};
 pub use account::Account;
 pub use features::missing_feature;
+pub use helper::helper_reference;
 pub use local::LocalImages;
 use retry::{Backoff, is_rate_limit};
 pub use setup::{RunScript, SetupSpec};

@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 use super::key::{Ingredients, Key};
 use crate::image::ReadyImage;
 use crate::once::OncePerKey;
-use crate::plan::{Action, Git, Job};
+use crate::plan::{Git, Job};
 use crate::worker::{Inspect, JobLogins, Stop};
 
 /// What the flags let jobs reach.
@@ -32,12 +32,10 @@ impl<W: Inspect> Conditions<W> {
         Self { worker, reach, subsets: OncePerKey::default(), history: OncePerKey::default() }
     }
 
-    /// What a provider answers is in no key. A secret counts too if it comes as a variable or an argument.
+    /// What a provider answers is in no key.
     pub async fn has_real_login(&self, job: &Job) -> Result<bool, Stop> {
         let context = self.worker.context();
-        let grants = JobLogins::grant(context, job).await?.grants;
-        let is_granted = !context.mock && grants.iter().any(|it| !it.files.is_empty() || !it.env.is_empty());
-        Ok(is_granted || given_values(job).any(|text| context.secrets.are_in(text)))
+        Ok(JobLogins::grant(context, job).await?.are_real(context, job))
     }
 
     /// Builds and pulls the job's images, as their ids are in the key. `None` if one of them is stale.
@@ -103,18 +101,6 @@ impl<W: Inspect> Conditions<W> {
         let snapshot = self.worker.snapshot().await?;
         self.history.get((), async { spawn_blocking(move || snapshot.history_digest()).await? }).await
     }
-}
-
-/// The texts into which a host's variable can be filled.
-fn given_values(job: &Job) -> impl Iterator<Item = &String> {
-    let of_containers = job.containers().flat_map(|container| {
-        let words = match &container.action {
-            Action::Command(words) | Action::Args(words) => words.as_slice(),
-            Action::Script(_) | Action::ImageDefault => &[],
-        };
-        container.env.values().chain(words)
-    });
-    of_containers.chain(&job.args)
 }
 
 /// The globs of each set of the checkout's files that the job or a setup gets. `None` stands for all files.

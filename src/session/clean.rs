@@ -7,6 +7,7 @@ use crate::engine::{KIND_LABEL, OWNER_LABEL};
 use crate::report::text::count;
 use crate::worker::COPY_BACK_FOLDER;
 use crate::worker::docker::sweep;
+use crate::worker::kubernetes::PUSHED;
 use crate::{image, stage};
 
 /// `all` also takes the recipes' caches, and the options that `rerun` remembers.
@@ -25,10 +26,12 @@ pub async fn clean(caller: &Caller, options: &RunOptions, all: bool) -> Result<(
     // Newest first, so that a stage goes before the image under it.
     for image in engine.images(&ours).await? {
         // An image that someone built on one of ours has its labels, but a name of its own.
+        let is_pushed = image.labels.get(KIND_LABEL).is_some_and(|kind| kind == PUSHED);
         let is_ours = |tag: &&String| {
-            [image::REPOSITORY, image::SETUP_REPOSITORY, stage::REPOSITORY]
-                .iter()
-                .any(|it| tag.starts_with(it))
+            is_pushed
+                || [image::REPOSITORY, image::SETUP_REPOSITORY, stage::REPOSITORY]
+                    .iter()
+                    .any(|it| tag.starts_with(it))
         };
         let tags: Vec<_> = image.tags.iter().filter(is_ours).collect();
         for reference in if image.tags.is_empty() { vec![&image.id] } else { tags } {

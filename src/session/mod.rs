@@ -6,6 +6,7 @@ pub mod clean;
 mod consent;
 mod dockerfiles;
 mod forecast;
+pub mod kubernetes;
 mod options;
 mod packing;
 mod past;
@@ -15,6 +16,7 @@ pub mod repro;
 pub mod rerun;
 mod run;
 mod secrets;
+mod shell;
 mod start;
 mod variables;
 mod watch;
@@ -87,6 +89,7 @@ impl Session {
 
     fn of_pinned(project: Project, options: RunOptions) -> Result<Self> {
         reach::check(&options)?;
+        kubernetes::check(&options)?;
         let mut variables = Variables::new(&project, &options)?;
         secrets::add_variables(&project, &variables);
         secrets::add_client_proxies(&project, &options);

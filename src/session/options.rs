@@ -48,6 +48,13 @@ pub struct RunOptions {
     pub watch: bool,
     pub context: Option<String>,
 
+    pub kube: bool,
+    pub kube_context: Option<String>,
+    pub kube_namespace: Option<String>,
+    pub kube_pull_secret: Option<String>,
+    pub kube_cache: Option<String>,
+    pub registry: Option<String>,
+
     /// A variable without a value takes the host's.
     pub env: IndexMap<String, Option<String>>,
     pub logins: Option<String>,
@@ -75,6 +82,17 @@ impl RunOptions {
         self.release.is_some() || self.release_file.is_some() || self.packed
     }
 
+    /// The flags that go with `--kube`.
+    pub(super) fn cluster_flags(&self) -> [(&'static str, Option<String>); 5] {
+        [
+            ("--kube-context", self.kube_context.clone()),
+            ("--kube-namespace", self.kube_namespace.clone()),
+            ("--kube-pull-secret", self.kube_pull_secret.clone()),
+            ("--kube-cache", self.kube_cache.clone()),
+            ("--registry", self.registry.clone()),
+        ]
+    }
+
     /// The options that decide what a job meets, as flags for a report to suggest. Variables keep only their names.
     pub fn conditions(&self) -> Vec<String> {
         let shown = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
@@ -95,12 +113,14 @@ impl RunOptions {
         let ports = self.host_ports.iter().map(|port| ("--host-port", Some(port.to_string())));
         let valued = valued
             .into_iter()
+            .chain(self.cluster_flags())
             .chain(ports)
             .chain(variables)
             .filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
         let switches = [
             ("--packed", self.packed),
             ("--mock", self.mock),
+            ("--kube", self.kube),
             ("--no-build", self.no_build),
             ("--trust-ref", self.trust_ref),
             ("--allow-privileged", self.allow_privileged),

@@ -16,8 +16,7 @@ use crate::report::{self, Reporter, ReporterThread};
 use crate::reuse::{Conditions, Reach, ReusingWorker};
 use crate::run::{Dispatcher, EventSink, Outcome, Rules, Signals};
 use crate::state::State;
-use crate::worker::Worker;
-use crate::worker::docker::DockerWorker;
+use crate::worker::{Inspect, Worker};
 
 /// After a signal, how long the reporter has to write its files.
 const REPORTER_GRACE: Duration = Duration::from_secs(5);
@@ -38,14 +37,30 @@ impl Session {
             bail!(UsageError::new("--shell-on-failure needs a terminal").hint(hint));
         }
         options.out.as_deref().map_or(Ok(()), report::clear_folder)?;
-        let (sender, mut events) = event::channel();
-        let started = signals.interrupt(self.start_on(Results::Kept, self.begin()?, sender)).await?;
+        let (sender, events) = event::channel();
+        let (started, on_cluster) = signals.interrupt(self.start_workers(Results::Kept, sender)).await?;
         let info = self.describe(&started, started_at);
+        let Some(worker) = on_cluster.map(Arc::new) else {
+            return Box::pin(self.run_on(started.worker, info, history, events, signals)).await;
+        };
+        let engine = worker.cluster().facts().product.clone();
+        let info = RunInfo { engine, parallel: self.parallel(&*worker), ..info };
+        Box::pin(self.run_on(worker, info, history, events, signals)).await
+    }
+
+    async fn run_on(
+        &self,
+        worker: Arc<impl Inspect>,
+        info: RunInfo,
+        history: Option<State>,
+        mut events: Receiver,
+        signals: &mut Signals,
+    ) -> Result<Outcome> {
         if history.is_some() {
             rerun::remember(self, &info)?;
         }
-        let mut reporter = self.reporter(&started.worker, history, &events)?;
-        let worker = Arc::new(self.reusing(started.worker)?);
+        let mut reporter = self.reporter(&*worker, history, &events)?;
+        let worker = Arc::new(self.reusing(worker)?);
         let outcome = self.dispatch(worker, info, &mut events, &mut reporter, signals).await;
         publish(reporter, &outcome, signals).await?;
         Ok(outcome)
@@ -65,7 +80,7 @@ impl Session {
         digest.finish()
     }
 
-    pub(super) fn reusing(&self, worker: Arc<DockerWorker>) -> Result<ReusingWorker<DockerWorker>> {
+    pub(super) fn reusing<W: Inspect>(&self, worker: Arc<W>) -> Result<ReusingWorker<W>> {
         ReusingWorker::new(Conditions::new(worker, self.reach()), self.options.reuse && self.may_reuse())
     }
 
@@ -81,7 +96,7 @@ impl Session {
 
     pub(super) fn reporter(
         &self,
-        worker: &DockerWorker,
+        worker: &impl Inspect,
         history: Option<State>,
         events: &Receiver,
     ) -> Result<ReporterThread> {
@@ -110,6 +125,10 @@ impl Session {
         Dispatcher::new(worker, &jobs, info, rules, events, reporter).run(signals).await
     }
 
+    fn parallel(&self, worker: &impl Worker) -> usize {
+        self.options.jobs.map_or(worker.capacity().jobs, |jobs| jobs.get())
+    }
+
     pub(super) fn describe(
         &self,
         StartedRun { worker, subject, staged, .. }: &StartedRun,
@@ -130,7 +149,7 @@ impl Session {
             subject: subject.clone(),
             staged: staged.clone(),
             mock: options.mock,
-            parallel: options.jobs.map_or(worker.capacity().jobs, |jobs| jobs.get()),
+            parallel: self.parallel(&**worker),
             strict: options.strict,
             require: options.require.clone(),
             shard: options.shard,

@@ -36,6 +36,13 @@ pub struct Caches {
     clock_offset: OnceCell<f64>,
 }
 
+#[derive(PartialEq, Eq)]
+pub enum CachePlace {
+    Engine,
+    /// With a hash that names it. Nothing tells whether a volume is there already.
+    Elsewhere(String),
+}
+
 /// A volume that only runs of the same files use until this run ends.
 pub struct CacheClaim {
     pub volume: String,
@@ -51,11 +58,11 @@ impl Caches {
 
     /// Claims `volume`, or a spare one while a run of other files uses that: no time tells apart what two
     /// versions of a file build at once.
-    pub async fn claim(&self, volume: &str) -> Result<Arc<CacheClaim>> {
+    pub async fn claim(&self, volume: &str, place: &CachePlace) -> Result<Arc<CacheClaim>> {
         let first_free = async {
             let (mut name, mut number) = (volume.to_owned(), 1);
             loop {
-                if let Some(times) = self.try_claim(&name).await? {
+                if let Some(times) = self.try_claim(&name, place).await? {
                     return Ok(Arc::new(CacheClaim { volume: name, times }));
                 }
                 if number == 1 {
@@ -68,14 +75,16 @@ impl Caches {
         self.claims.get(volume.to_owned(), first_free).await
     }
 
-    async fn try_claim(&self, volume: &str) -> Result<Option<Vec<FileTime>>> {
+    async fn try_claim(&self, volume: &str, place: &CachePlace) -> Result<Option<Vec<FileTime>>> {
         let (path, _turn) = self.open_record(volume).await?;
         let entries = &self.snapshot.entries;
         let record = Manifest::read(&path);
         let (mut times, has_changed) = match &record {
             Some(record) => compare(record, entries),
             // Nothing tells what this volume has seen.
-            None if self.engine.has_volume(volume).await? => (vec![None; entries.len()], true),
+            None if *place != CachePlace::Engine || self.engine.has_volume(volume).await? => {
+                (vec![None; entries.len()], true)
+            }
             None => (entries.iter().map(|entry| Some(FileTime::of(entry))).collect(), true),
         };
         let in_use = format!("cache in use {volume}");

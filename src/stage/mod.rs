@@ -28,12 +28,14 @@ mod stat_cache;
 mod store;
 #[cfg(test)]
 mod testing;
+mod top_layer;
 mod upload;
 
-pub use caches::CACHE_RECORDS_FOLDER;
+pub use caches::{CACHE_RECORDS_FOLDER, CacheClaim, CachePlace};
 pub use context::BuildContext;
 pub use listing::Listing;
 pub use setup_inputs::SetupInputs;
 pub use snapshot::Snapshot;
 pub use stager::{StageSpec, Stager};
 pub use store::REPOSITORY;
+pub use top_layer::add_layer;

@@ -10,7 +10,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::task::spawn_blocking;
 
-use super::caches::{CacheClaim, Caches};
+use super::caches::{CacheClaim, CachePlace, Caches};
 use super::eviction::{self, BASES_KEPT};
 use super::files::{Drift, FileTime, StageFiles};
 use super::inputs::Inputs;
@@ -96,8 +96,8 @@ impl Stager {
     }
 
     /// Tells which volume to mount for the cache `volume`. Ask before creating it: a new one has seen no file.
-    pub async fn claim_cache(&self, volume: &str) -> Result<Arc<CacheClaim>> {
-        self.caches.claim(volume).await
+    pub async fn claim_cache(&self, volume: &str, place: &CachePlace) -> Result<Arc<CacheClaim>> {
+        self.caches.claim(volume, place).await
     }
 
     /// The files that a `setup` with these globs sees.
@@ -123,6 +123,13 @@ impl Stager {
             stage = self.once(&family, &key, &files, make).await?;
         }
         Ok(image_name(&stage.key))
+    }
+
+    /// What that stage adds to its base, unless a file has drifted. It is the same on any machine.
+    pub async fn contents(&self, spec: StageSpec<'_>) -> Result<String> {
+        let (files, has_repository) = (self.files_for(&spec).await?, spec.git == Some(Git::OneCommit));
+        Ok(serde_json::json!([files.digest, has_repository, spec.setup_inputs, spec.setup_is_stale])
+            .to_string())
     }
 
     /// A file changed between the scan and its upload.

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 
+use super::container::Container;
 use super::download::{FileSink, download};
 use super::verdict::make_error;
-use crate::engine::Container;
 use crate::event::JobResult;
 use crate::log;
 use crate::mask::Masker;
@@ -24,7 +24,7 @@ pub const MOST_FILES: usize = 100_000;
 
 /// Saves the job's artifacts in `run_folder`, and adds them to `result` with notes on what is missing.
 pub async fn collect(
-    container: &Container,
+    container: &impl Container,
     workdir: &str,
     job: &Job,
     run_folder: &Path,

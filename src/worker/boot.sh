@@ -32,7 +32,10 @@ ocdock_wait_for_the_end() {
 }
 
 if [ "$#" -eq 0 ]; then
-    ocdock_wait_for_the_end
+    # A node would log what programs write to /proc/1/fd/1, unmasked. To close the stream would end the input.
+    exec 4>&1 >/dev/null 2>&1
+    # Only a shell that waits for a child reaps orphans. That child may be killed with all the others.
+    until (ocdock_wait_for_the_end); do :; done
     ocdock_leave 0
 fi
 

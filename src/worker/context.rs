@@ -15,6 +15,7 @@ use crate::event::{Event, Sender};
 use crate::log::{self, Lines, Log};
 use crate::mask::{Masker, Secrets};
 use crate::pack::PackFiles;
+use crate::plan::Job;
 use crate::state::{LiveRun, State};
 
 pub struct RunContext {
@@ -44,6 +45,11 @@ pub struct RunContext {
 }
 
 impl RunContext {
+    /// Whether the job's containers are to reach nothing but each other.
+    pub fn isolates(&self, job: &Job) -> bool {
+        job.offline || self.mock
+    }
+
     /// The log of a job or of one of its services. Under `--verbose` its lines go to the reporter.
     pub fn open_log(&self, job: &str, service: Option<&str>, masker: &Masker) -> Result<Log> {
         let log = self.open_quiet_log(job, service, masker)?;

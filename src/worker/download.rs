@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use tar::{Entry, EntryType};
 
+use super::container::Container;
 use super::globs::{Globs, joined, stays_inside};
-use crate::engine::Container;
 use crate::report::text::some_of;
 
 /// How many links are worth a download of their own. This also ends a loop of links.
@@ -44,7 +44,7 @@ pub struct NotDownloaded {
 
 /// A link is followed if a glob spells its name out, or if it leads to another of the files.
 pub async fn download<S: FileSink>(
-    container: &Container,
+    container: &impl Container,
     workdir: &str,
     globs: &[String],
     sink: S,

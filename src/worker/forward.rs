@@ -3,10 +3,14 @@
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
+use std::time::Duration;
 
-use tokio::net::TcpListener;
+use futures::future::select_all;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
 
 use crate::error::UsageError;
+use crate::event::Sender;
 
 /// How a job's own container is named among its services.
 pub const JOB: &str = "job";
@@ -50,7 +54,7 @@ impl FromStr for PortSpec {
 pub struct Forward {
     /// With the host's port as it was bound.
     pub spec: PortSpec,
-    pub(super) listeners: Vec<TcpListener>,
+    listeners: Vec<TcpListener>,
 }
 
 impl Forward {
@@ -74,6 +78,34 @@ impl Forward {
             };
             let listeners = [first].into_iter().chain(second).collect();
             return Ok(Self { spec: PortSpec { host_port, ..spec.clone() }, listeners });
+        }
+    }
+
+    /// Hands each connection to `dial`, which says whether anything listened on the container's port.
+    pub(super) async fn serve<F>(self, events: Sender, dial: impl Fn(TcpStream, u16) -> F)
+    where
+        F: Future<Output = anyhow::Result<bool>> + Send + 'static,
+    {
+        let (mut connections, spec) = (JoinSet::new(), &self.spec);
+        loop {
+            let (accepted, ..) = select_all(self.listeners.iter().map(|it| Box::pin(it.accept()))).await;
+            while connections.try_join_next().is_some() {}
+            let Ok((stream, _)) = accepted else {
+                // Out of files, most likely, until a connection ends.
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let (events, name, port) = (events.clone(), spec.container.clone(), spec.port);
+            let dialling = dial(stream, port);
+            connections.spawn(async move {
+                match dialling.await {
+                    Ok(true) => {}
+                    Ok(false) => {
+                        events.notice(format!("a connection came while nothing listened on {name}:{port}"))
+                    }
+                    Err(error) => events.notice(format!("cannot reach {name}:{port}: {error:#}")),
+                }
+            });
         }
     }
 }

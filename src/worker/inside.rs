@@ -1,7 +1,7 @@
 //! Runs further scripts in a started container, with its variables and in its folder.
 //!
-//! The engine publishes each exec's command in its events. So the command is always the same, and the
-//! script and its arguments arrive on the input.
+//! An engine publishes each exec's command in its events, and a cluster in its audit log. So the command
+//! is always the same, and the script and its arguments arrive on the input.
 
 use std::sync::Arc;
 
@@ -10,62 +10,65 @@ use futures::TryStreamExt;
 use tokio::io::AsyncWriteExt;
 
 use super::boot;
+use super::container::{Container, Process};
 use crate::digest::random_hex;
-use crate::engine::{Container, Exec, Stdio};
 
 /// A shell reads a pipe byte by byte, so what follows the line is left for the script.
 const READ_AND_RUN: &str = "IFS= read -r ocdock_line && ocdock_newline='\n' && eval \"$ocdock_line\"";
+/// A script that runs its arguments as a container's first process would: with no input, and one output.
+pub const WITHOUT_INPUT: &str = "exec </dev/null 2>&1; ocdock_exec \"$@\"";
 const ENTER: &str = ". /dev/shm/.ocdock-enter";
 
-#[derive(Clone)]
-pub struct Inside {
-    pub container: Arc<Container>,
+pub struct Inside<C> {
+    pub container: Arc<C>,
     /// The image's `sh`, or one that was lent to it.
-    pub shell: String,
+    pub shell: &'static str,
 }
 
-impl Inside {
+impl<C> Clone for Inside<C> {
+    fn clone(&self) -> Self {
+        Self { container: self.container.clone(), shell: self.shell }
+    }
+}
+
+impl<C: Container> Inside<C> {
     /// `script` gets `args` as `"$@"`, and starts a program with `ocdock_exec`. `terminal` gives it a TTY of
     /// that many columns and rows.
-    pub async fn exec(
-        &self,
-        script: &str,
-        args: &[String],
-        terminal: Option<(u16, u16)>,
-    ) -> Result<(Exec, Stdio)> {
+    pub async fn exec(&self, script: &str, args: &[String], terminal: Option<(u16, u16)>) -> Result<Process> {
         let text = format!("{ENTER}\nset -- {}\n{script}", shell_words::join(args));
         if terminal.is_none() {
-            return self.send(text).await;
+            return send(&*self.container, self.shell, text).await;
         }
         // A terminal would echo the line and cut it short, so there it goes through a file.
         let file = format!("/dev/shm/.ocdock-{}", random_hex(8));
         let save = format!("umask 077; printf '%s\\n' {} >{file}", shell_words::quote(&text));
         let mut complaint = String::new();
-        let code = finish(self.send(save).await?, &mut complaint).await?;
+        let code = finish(send(&*self.container, self.shell, save).await?, &mut complaint).await?;
         ensure!(code == 0, "cannot hand a command to the container: {complaint}");
-        self.container.exec(self.shell_running(&format!(". {file}")), terminal).await
+        self.container.exec(shell_running(self.shell, &format!(". {file}")), terminal).await
     }
 
     /// Returns the script's status, and keeps its last line of output in `last_line` meanwhile.
     pub async fn run(&self, script: &str, args: &[String], last_line: &mut String) -> Result<i64> {
         finish(self.exec(&format!("exec </dev/null\n{script}"), args, None).await?, last_line).await
     }
+}
 
-    async fn send(&self, text: String) -> Result<(Exec, Stdio)> {
-        let (exec, mut stdio) = self.container.exec(self.shell_running(READ_AND_RUN), None).await?;
-        let line = format!("{}; eval \"$1\"\n", boot::set_arguments(&[text]));
-        // If this fails the process has ended, and its output says why.
-        let _ = stdio.input.write_all(line.as_bytes()).await.and(stdio.input.flush().await);
-        Ok((exec, stdio))
-    }
+/// Has `shell` run `text`, without the container's variables.
+pub async fn send(container: &impl Container, shell: &str, text: String) -> Result<Process> {
+    let (exec, mut stdio) = container.exec(shell_running(shell, READ_AND_RUN), None).await?;
+    let line = format!("{}; eval \"$1\"\n", boot::set_arguments(&[text]));
+    // If this fails the process has ended, and its output says why.
+    let _ = stdio.input.write_all(line.as_bytes()).await.and(stdio.input.flush().await);
+    Ok((exec, stdio))
+}
 
-    fn shell_running(&self, script: &str) -> Vec<String> {
-        [&self.shell, "-c", script, "ocdock"].map(str::to_owned).to_vec()
-    }
+fn shell_running(shell: &str, script: &str) -> Vec<String> {
+    [shell, "-c", script, "ocdock"].map(str::to_owned).to_vec()
 }
 
 /// Reads a process's output to the end, and returns its status.
-pub async fn finish((exec, mut stdio): (Exec, Stdio), last_line: &mut String) -> Result<i64> {
+pub async fn finish((exec, mut stdio): Process, last_line: &mut String) -> Result<i64> {
     while let Some(chunk) = stdio.output.try_next().await? {
         if let Some(line) =
             String::from_utf8_lossy(&chunk.bytes).lines().rfind(|line| !line.trim().is_empty())

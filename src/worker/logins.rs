@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::{RunContext, Stop, localhost};
 use crate::auth::{Denial, Grant};
 use crate::error::JobError;
-use crate::plan::Job;
+use crate::plan::{Action, Job};
 
 /// Where a container finds the snapshot.
 pub const HOST_AUTH: &str = "/host-auth";
@@ -48,6 +48,13 @@ impl JobLogins {
         Ok(Self { grants })
     }
 
+    /// A secret counts too if it comes as a variable or an argument.
+    pub fn are_real(&self, context: &RunContext, job: &Job) -> bool {
+        let is_granted =
+            !context.mock && self.grants.iter().any(|it| !it.files.is_empty() || !it.env.is_empty());
+        is_granted || given_values(job).any(|text| context.secrets.are_in(text))
+    }
+
     pub fn names(&self) -> Vec<String> {
         let names: BTreeSet<_> = self.grants.iter().flat_map(|grant| &grant.logins).collect();
         names.into_iter().cloned().collect()
@@ -56,6 +63,18 @@ impl JobLogins {
     pub fn limits(&self) -> Vec<(String, usize)> {
         self.grants.iter().flat_map(|grant| grant.limits.clone()).collect()
     }
+}
+
+/// The texts into which a host's variable can be filled.
+fn given_values(job: &Job) -> impl Iterator<Item = &String> {
+    let of_containers = job.containers().flat_map(|container| {
+        let words = match &container.action {
+            Action::Command(words) | Action::Args(words) => words.as_slice(),
+            Action::Script(_) | Action::ImageDefault => &[],
+        };
+        container.env.values().chain(words)
+    });
+    of_containers.chain(&job.args)
 }
 
 /// One container's login files on the host, inside the run's private folder. Dropping it removes them.

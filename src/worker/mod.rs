@@ -1,7 +1,10 @@
-//! Runs one attempt at a job. This folder holds what all workers share, and `docker/` the one for Docker.
+//! Runs one attempt at a job. This folder holds what all workers share, and `docker/` and `kubernetes/`
+//! what is their own.
 
 mod artifacts;
+mod attempt;
 mod boot;
+mod container;
 mod context;
 pub mod copy_back;
 pub mod docker;
@@ -11,11 +14,17 @@ mod globs;
 mod handover;
 mod inside;
 mod junit;
+pub mod kubernetes;
+mod launch;
+mod launcher;
 mod lend;
 pub mod localhost;
 mod logins;
+mod prepared;
 mod ready;
 mod remask;
+mod services;
+mod shell;
 mod terminal;
 mod upload;
 mod verdict;
@@ -31,6 +40,7 @@ use crate::plan::Job;
 pub use context::RunContext;
 pub use copy_back::FOLDER as COPY_BACK_FOLDER;
 pub use logins::JobLogins;
+pub use shell::ShellRequest;
 pub use terminal::SharedTerminal;
 pub use verdict::ended;
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use tokio::sync::Notify;
 
+use super::container::Container;
 use super::inside::Inside;
 use super::lend;
 use crate::clock;
@@ -19,7 +20,12 @@ const LONGEST_HEALTH_WAIT: Duration = Duration::from_secs(60);
 const HEALTH_PAUSE: Duration = Duration::from_millis(500);
 
 /// `seen` is notified when the service prints the line of `ready.log`, or ends as `ready.exit` says.
-pub async fn wait_until_ready(service: &Inside, ready: &Ready, seen: &Notify, images: &Images) -> Result<()> {
+pub async fn wait_until_ready(
+    service: &Inside<impl Container>,
+    ready: &Ready,
+    seen: &Notify,
+    images: &Images,
+) -> Result<()> {
     let (check, awaited) = match &ready.check {
         ReadyCheck::Log(pattern) => (None, format!("no line matched /{pattern}/")),
         ReadyCheck::Exit(_) => (None, "it has not ended".to_owned()),
@@ -52,7 +58,7 @@ pub async fn wait_until_ready(service: &Inside, ready: &Ready, seen: &Notify, im
     let mut code = passes(&check).await?;
     if let (Some(NO_CLIENT), ReadyCheck::Http { url, .. }) = (code, &ready.check) {
         // Outside the time limit, as the helper image may have to be pulled.
-        lend::busybox(images, &service.container).await?;
+        service.container.lend_busybox(images).await?;
         code = passes(&Some(["lent_http", url, lend::FOLDER].map(str::to_owned).to_vec())).await?;
     }
     match code {
@@ -67,7 +73,10 @@ pub async fn wait_until_ready(service: &Inside, ready: &Ready, seen: &Notify, im
 
 /// Runs the image's `HEALTHCHECK` until it passes, and otherwise says that it did not. The engine cannot run
 /// it, as it does not know the service's variables, and would keep the output.
-pub async fn wait_until_healthy(service: &Inside, check: &HealthCheck) -> Result<Option<String>> {
+pub async fn wait_until_healthy(
+    service: &Inside<impl Container>,
+    check: &HealthCheck,
+) -> Result<Option<String>> {
     let mut last_line = String::new();
     let passes = async {
         loop {

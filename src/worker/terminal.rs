@@ -9,6 +9,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Mutex, mpsc, watch};
 
+use super::container::Container;
 use super::inside::Inside;
 use crate::engine::Stdio;
 use crate::mask::Masker;
@@ -28,7 +29,7 @@ impl SharedTerminal {
     /// Waits for its turn, then runs `script` on the terminal and returns its status.
     pub(super) async fn run(
         &self,
-        inside: &Inside,
+        inside: &Inside<impl Container>,
         script: &str,
         args: &[String],
         masker: &Masker,
@@ -42,7 +43,12 @@ impl SharedTerminal {
 }
 
 /// Connects this process's input and output to `script`, through a TTY if both are a terminal.
-async fn converse(inside: &Inside, script: &str, args: &[String], masker: &Masker) -> Result<i64> {
+async fn converse(
+    inside: &Inside<impl Container>,
+    script: &str,
+    args: &[String],
+    masker: &Masker,
+) -> Result<i64> {
     let size = || crossterm::terminal::size().unwrap_or((80, 24));
     let on_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
     let mut resized = signal(SignalKind::window_change())?;

@@ -8,17 +8,17 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use tar::{Builder, EntryType, Header};
 
-use super::docker::PreparedContainer;
 use super::logins::HOST_AUTH;
+use super::prepared::PreparedContainer;
 use crate::engine::Owner;
 use crate::pack::PackFile;
 
-const PACK_FOLDER: &str = "/ocdock";
+pub const PACK_FOLDER: &str = "/ocdock";
 
 pub struct Upload {
     owner: Owner,
     /// Made if need be, and given to the user.
-    folders: BTreeSet<PathBuf>,
+    pub folders: BTreeSet<PathBuf>,
     /// The lists of users and groups, where they lack the user.
     tables: Vec<(String, String)>,
     pub pack_files: Vec<PackFile>,
@@ -27,7 +27,12 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub fn for_container(prepared: &PreparedContainer, pack_files: Vec<PackFile>) -> Self {
+    pub fn empty(owner: Owner) -> Self {
+        Self { owner, folders: BTreeSet::new(), tables: Vec::new(), pack_files: Vec::new(), logins: None }
+    }
+
+    /// With the folders and the name that the container's user lacks.
+    pub fn for_account(prepared: &PreparedContainer) -> Self {
         let account = &prepared.account;
         let mut folders = BTreeSet::new();
         folders.extend(account.needs_home.then(|| PathBuf::from(&account.home)));
@@ -38,7 +43,7 @@ impl Upload {
             folders.insert(PathBuf::from(&cache.target));
             folders.extend(Path::new(&cache.target).ancestors().filter(is_users).map(Path::to_owned));
         }
-        Self { owner: account.owner, folders, tables: account.tables.clone(), pack_files, logins: None }
+        Self { folders, tables: account.tables.clone(), ..Self::empty(account.owner) }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -161,7 +161,7 @@ impl Watch {
 
         let info = session.describe(&started, started_at);
         let slots = info.parallel;
-        let mut reporter = session.reporter(&started.worker, None, &self.events)?;
+        let mut reporter = session.reporter(&*started.worker, None, &self.events)?;
         let start_services = || self.services.start_ahead(&session, &started.worker, slots);
         let start_services_soon = async {
             tokio::time::sleep(HEAD_START).await;

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use tempfile::{NamedTempFile, TempDir};
 
-use crate::engine::Container;
 use crate::worker::artifacts::{MOST_BYTES, MOST_FILES};
+use crate::worker::container::Container;
 use crate::worker::download::{FileSink, NotDownloaded, download};
 
 const CHECKOUT: &str = "/checkout";
@@ -29,7 +29,7 @@ pub struct MatchingFiles {
 }
 
 impl MatchingFiles {
-    pub async fn of(container: &Container, globs: &[String]) -> Result<Self> {
+    pub async fn of(container: &impl Container, globs: &[String]) -> Result<Self> {
         Ok(download(container, CHECKOUT, globs, Self::default()).await?.0)
     }
 
@@ -85,7 +85,7 @@ impl Changes {
     /// The contents wait in `private`, so that the container can go.
     pub async fn since(
         before: MatchingFiles,
-        container: &Container,
+        container: &impl Container,
         globs: &[String],
         private: &Path,
     ) -> Result<Self> {

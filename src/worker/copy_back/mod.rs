@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::container::Container;
 use super::globs::Globs;
 use super::verdict::make_error;
 use super::{RunContext, artifacts};
-use crate::engine::Container;
 use crate::event::{JobResult, Verdict};
 use crate::mask::Masker;
 use crate::plan::Job;
@@ -63,14 +63,14 @@ impl CopyBack {
         context.copy_back.as_ref().filter(|copy_back| copy_back.job == job.id)
     }
 
-    pub(super) async fn list(&self, container: &Container) -> Result<MatchingFiles> {
+    pub(super) async fn list(&self, container: &impl Container) -> Result<MatchingFiles> {
         MatchingFiles::of(container, &self.globs).await.context("--copy-back")
     }
 
     pub(super) async fn fetch(
         &self,
         context: &RunContext,
-        container: &Container,
+        container: &impl Container,
         before: MatchingFiles,
     ) -> Result<Changes> {
         Changes::since(before, container, &self.globs, context.live.folder()).await.context("--copy-back")

@@ -2,19 +2,20 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io;
-use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures::FutureExt;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::DockerWorker;
-use super::attempt::AttemptContext;
-use super::services::ServiceGroup;
+use super::attempt::DockerLauncher;
+use super::network::JobNetwork;
 use crate::digest::Digest;
+use crate::engine;
 use crate::log;
 use crate::plan::{Action, Container, Job, Service};
+use crate::worker::attempt::AttemptContext;
+use crate::worker::services::ServiceGroup;
 use crate::worker::{RunContext, Worker};
 
 /// By job id. They end when they are dropped.
@@ -27,14 +28,11 @@ struct Starting {
 }
 
 struct Waiting {
-    group: ServiceGroup,
+    /// Their logs are written in another run's folder, so that they replace no log of the round before.
+    group: ServiceGroup<engine::Container>,
+    network: JobNetwork,
     images: Vec<String>,
-    logs: Logs,
 }
-
-/// They are written in another run's folder, so that they replace no log of the round before.
-#[derive(Default)]
-pub(super) struct Logs(Vec<(String, File)>);
 
 impl ServicesAhead {
     /// Of the first `most` jobs that can have services waiting, those that have none. It ends all other jobs'.
@@ -65,12 +63,16 @@ impl ServicesAhead {
     }
 
     /// Nothing if they have failed or are outdated: the attempt then starts its own, and tells what goes wrong.
-    pub(super) async fn take(&self, worker: &DockerWorker, job: &Job) -> Option<(ServiceGroup, Logs)> {
+    pub(super) async fn take(
+        &self,
+        worker: &DockerWorker,
+        job: &Job,
+    ) -> Option<(JobNetwork, ServiceGroup<engine::Container>)> {
         let (job, context) = (only_services(job)?, &worker.context);
         let starting = self.waiting().remove(&job.id).filter(|it| it.recipe == recipe(context, &job))?;
-        let Waiting { group, images: theirs, logs } = starting.started.await.ok()??;
+        let Waiting { group, network, images: theirs } = starting.started.await.ok()??;
         let is_sound = theirs == images(worker, &job).await? && group.failure().now_or_never().is_none();
-        is_sound.then_some((group, logs))
+        is_sound.then_some((network, group))
     }
 
     fn waiting(&self) -> MutexGuard<'_, HashMap<String, Starting>> {
@@ -78,26 +80,19 @@ impl ServicesAhead {
     }
 }
 
-impl Logs {
-    pub fn copy_to(self, folder: &Path) -> io::Result<()> {
-        for (name, mut file) in self.0 {
-            std::fs::create_dir_all(folder.join(&name).parent().unwrap_or(folder))?;
-            io::copy(&mut file, &mut File::create(folder.join(name))?)?;
-        }
-        Ok(())
-    }
-}
-
 async fn start(worker: Arc<DockerWorker>, job: Job) -> Option<Waiting> {
     let prepared = worker.prepare(Arc::new(job)).await.ok()?;
-    let attempt = AttemptContext::new(&worker, &prepared, None).await.ok()?;
+    let (launcher, logins) = DockerLauncher::new(&worker, &prepared, None).await.ok()?;
+    let attempt =
+        AttemptContext::new(&*worker, &prepared, &launcher, logins, ServiceGroup::new(&prepared.job));
     attempt.services.start(&attempt).await.ok()?;
     let names = prepared.job.services.iter().map(|it| log::service_log(&prepared.job.id, &it.name));
     let logs =
         names.filter_map(|name| Some((name.clone(), File::open(worker.context.folder.join(name)).ok()?)));
-    let logs = Logs(logs.collect());
+    let mut group = attempt.services;
+    group.earlier_logs = logs.collect();
     let images = images(&worker, &prepared.job).await?;
-    Some(Waiting { group: attempt.services, images, logs })
+    Some(Waiting { group, network: launcher.network, images })
 }
 
 /// The job, less its own work and the services that depend on files, logins or what other jobs do meanwhile.

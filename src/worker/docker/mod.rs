@@ -2,15 +2,15 @@
 
 mod ahead;
 mod attempt;
+mod container;
 mod inspect;
 mod launch;
 mod nested;
+mod network;
 mod ports;
 mod prepare;
 mod relay;
-mod services;
 mod setup;
-mod shell;
 mod sweep;
 mod write_back;
 
@@ -21,7 +21,11 @@ use futures::future::OptionFuture;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use super::{Capacity, PreparedJob, RunContext, Stop, Worker};
+use super::attempt::AttemptContext;
+use super::prepared::{JobContainers, PreparedContainer};
+use super::services::ServiceGroup;
+use super::shell::{self, ShellRequest, not_opened};
+use super::{Capacity, RunContext, SharedTerminal, Stop, Worker};
 use crate::engine::Engine;
 use crate::event::JobResult;
 use crate::image::{Images, LazySnapshot};
@@ -29,15 +33,11 @@ use crate::once::OncePerKey;
 use crate::plan::Job;
 use crate::stage::Stager;
 pub use ahead::ServicesAhead;
-pub(super) use prepare::PreparedContainer;
-pub use shell::ShellRequest;
+use attempt::DockerLauncher;
 pub use sweep::{FirstSweep, sweep};
 
 /// What a job with no `memory` is assumed to need when the default `-j` is chosen.
 const MEMORY_PER_JOB: u64 = 3 << 29;
-
-/// A job with its containers, in the order of [`Job::containers`].
-type DockerJob = PreparedJob<Vec<PreparedContainer>>;
 
 pub struct DockerWorker {
     context: RunContext,
@@ -73,16 +73,17 @@ impl DockerWorker {
         }
     }
 
-    pub fn context(&self) -> &RunContext {
-        &self.context
-    }
-
     pub fn engine(&self) -> &Engine {
         &self.engine
     }
 
-    pub fn images(&self) -> &Images {
-        &self.images
+    /// Sets the job up as for a run, then opens the shell. Returns its status.
+    pub async fn shell(&self, job: Job, request: ShellRequest, terminal: &SharedTerminal) -> Result<i64> {
+        let prepared = self.prepare(Arc::new(job)).await.map_err(not_opened)?;
+        let (launcher, logins) = DockerLauncher::new(self, &prepared, None).await.map_err(not_opened)?;
+        let attempt =
+            AttemptContext::new(self, &prepared, &launcher, logins, ServiceGroup::new(&prepared.job));
+        shell::open(&attempt, request, terminal).await
     }
 
     fn write_backs(&self) -> write_back::WriteBacks<'_> {
@@ -90,7 +91,7 @@ impl DockerWorker {
         write_back::WriteBacks { engine: &self.engine, state, notice: Box::new(|text| events.notice(text)) }
     }
 
-    async fn stager(&self) -> Result<&Stager> {
+    pub(super) async fn stager(&self) -> Result<&Stager> {
         let (snapshot, RunContext { state, events, .. }) = (self.snapshot.clone().await?, &self.context);
         let stager = async || Stager::new(self.engine.clone(), snapshot, state.clone(), events.clone());
         Ok(self.stager.get_or_init(stager).await)
@@ -107,7 +108,7 @@ impl Worker for DockerWorker {
         Capacity { jobs, memory: facts.memory / 10 * 9, cpus: facts.cpus as f64 }
     }
 
-    async fn prepare(&self, job: Arc<Job>) -> Result<DockerJob, Stop> {
+    async fn prepare(&self, job: Arc<Job>) -> Result<JobContainers, Stop> {
         let prepared = async {
             nested::check_consent(self, &job)?;
             let mut prepared = prepare::prepare(self, job).await?;
@@ -123,7 +124,7 @@ impl Worker for DockerWorker {
 
     async fn attempt(
         &self,
-        job: &DockerJob,
+        job: &JobContainers,
         number: u32,
         needs: &[JobResult],
         cancel: CancellationToken,

@@ -13,19 +13,17 @@ use futures::future::try_join_all;
 use tokio_util::io::SyncIoBridge;
 
 use super::DockerWorker;
-use super::attempt::AttemptContext;
-use super::launch::{Started, start_booting};
-use super::services::{Expected, ServiceOutput, Watcher};
 use crate::clock;
-use crate::engine::{Attachment, ContainerSpec, Mount, MountSource, Stdio};
+use crate::engine::{Attachment, Container, ContainerSpec, Mount, MountSource, Stdio};
 use crate::error::Fixable;
 use crate::plan::{self, Job};
 use crate::worker::Stop;
+use crate::worker::attempt::AttemptContext;
 use crate::worker::boot::{self, Boot};
 use crate::worker::inside::{Inside, finish};
+use crate::worker::launch::{self, Started};
+use crate::worker::services::{ENGINE_NAME, Expected, JobEngine, ServiceOutput};
 
-/// Its name in logs and reasons. No service's name holds a dot.
-pub const NAME: &str = "docker.engine";
 const SOCKET_FOLDER: &str = "/run/ocdock-engine";
 const SOCKET: &str = "/run/ocdock-engine/docker.sock";
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -61,25 +59,15 @@ pub fn variables() -> BTreeMap<String, String> {
         .into()
 }
 
-pub struct NestedEngine {
-    engine: Inside,
-    watcher: Watcher,
-}
-
-impl NestedEngine {
-    /// Its containers could otherwise write to the job's files while those are read.
-    pub async fn stop(&self) -> Result<()> {
-        // First, or its end would count as a failure.
-        self.watcher.abort();
-        self.engine.container.kill().await
-    }
-}
-
 /// Starts the engine beside the job's idle container, if the job has one, and loads its images.
-pub async fn start(attempt: &AttemptContext<'_>, job: &Inside) -> Result<Option<NestedEngine>> {
+pub async fn start(
+    worker: &DockerWorker,
+    attempt: &AttemptContext<'_, Container>,
+    job: &Inside<Container>,
+) -> Result<Option<JobEngine<Container>>> {
     let Some(docker) = &attempt.job().docker else { return Ok(None) };
-    let output = ServiceOutput::new(attempt.job(), NAME, attempt.open_log(Some(NAME))?);
-    let started = launch(attempt, job).await.map_err(|error| output.blame(error))?;
+    let output = ServiceOutput::new(attempt.job(), ENGINE_NAME, attempt.open_log(Some(ENGINE_NAME))?);
+    let started = start_container(worker, attempt.job(), job).await.map_err(|error| output.blame(error))?;
     let engine = started.inside.clone();
     let expected = Expected { memory: attempt.job().main.memory, quote_last_line: true, exit: None };
     let watcher = output.watch(attempt, started, expected);
@@ -88,23 +76,26 @@ pub async fn start(attempt: &AttemptContext<'_>, job: &Inside) -> Result<Option<
         let code = clock::timeout(PATIENCE, engine.run(WAIT, &[SOCKET.to_owned()], &mut last_line)).await;
         ensure!(code.transpose()? == Some(0), "it does not answer: {last_line}");
         for name in &docker.images {
-            load(attempt.worker, &engine, name).await.with_context(|| format!("cannot load {name}"))?;
+            load(worker, &engine, name).await.with_context(|| format!("cannot load {name}"))?;
         }
         Ok(())
     };
     match ready.await {
-        Ok(()) => Ok(Some(NestedEngine { engine, watcher })),
+        Ok(()) => Ok(Some(JobEngine { engine, watcher })),
         Err(error) => Err(output.blame_unless_ended(&engine, error).await.into()),
     }
 }
 
-async fn launch(attempt: &AttemptContext<'_>, beside: &Inside) -> Result<Started> {
-    let (worker, job) = (attempt.worker, attempt.job());
+async fn start_container(
+    worker: &DockerWorker,
+    job: &Job,
+    beside: &Inside<Container>,
+) -> Result<Started<Container>> {
     let image = worker.images.nested_engine().await?;
     // On the container's own files, the engine would have to copy every layer.
     let target = "/var/lib/docker".to_owned();
     let spec = ContainerSpec {
-        purpose: format!("{} {NAME}", job.id),
+        purpose: format!("{} {ENGINE_NAME}", job.id),
         image: image.details.id.clone(),
         command: ["sh", "-c", boot::SCRIPT].map(str::to_owned).to_vec(),
         network: Attachment::Joined(beside.container.clone()),
@@ -118,14 +109,15 @@ async fn launch(attempt: &AttemptContext<'_>, beside: &Inside) -> Result<Started
     let mut container = worker.engine.create(spec).await?;
     container.reap_if_killed()?;
     let mut env = BTreeMap::from([("DOCKER_HOST".to_owned(), format!("unix://{SOCKET}"))]);
-    if !job.offline && !worker.context.mock {
+    if !worker.context.isolates(job) {
         worker.context.proxies.add_to_job(&mut env, &[]);
     }
     // Given only options, the official entrypoint would add a TCP port. The usual socket is for bind mounts.
     let daemon = ["dockerd", "--host=unix:///var/run/docker.sock", &format!("--host=unix://{SOCKET}")];
     let command = [image.details.entrypoint(), daemon.map(str::to_owned).to_vec()].concat();
     let boot = Boot { home: "/root", workdir: "/", env, command: &command, ..Default::default() };
-    let stdio = start_booting(&container, &boot.settings()).await.map_err(|error| {
+    let booted = async { launch::boot(container.start().await?, &boot.settings()).await };
+    let stdio = booted.await.map_err(|error| {
         let fix =
             "the engine lacks a capability, and before Docker 23 it then starts no privileged container";
         if error.to_string().contains("unable to apply caps") {
@@ -134,12 +126,12 @@ async fn launch(attempt: &AttemptContext<'_>, beside: &Inside) -> Result<Started
             error
         }
     })?;
-    let inside = Inside { container: Arc::new(container), shell: "sh".to_owned() };
+    let inside = Inside { container: Arc::new(container), shell: "sh" };
     Ok(Started { inside, stdio, login_folder: None })
 }
 
 /// The image gets the name that the recipe knows it by. An archive cannot carry a digest.
-async fn load(worker: &DockerWorker, engine: &Inside, name: &str) -> Result<()> {
+async fn load(worker: &DockerWorker, engine: &Inside<Container>, name: &str) -> Result<()> {
     let image = worker.images.get(name).await?;
     let tag = name.split_once('@').map_or(name, |(tag, _)| tag).to_owned();
     let (exec, Stdio { input, output }) = engine.exec(LOAD, &[tag], None).await?;

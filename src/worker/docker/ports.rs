@@ -2,10 +2,8 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
-use futures::future::select_all;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
@@ -91,7 +89,11 @@ pub async fn forward(
     let (relay, arrivals) = Relay::start(worker, purpose, network, &[]).await?;
     let (relay, mut tasks) = (Arc::new(relay), JoinSet::new());
     for forward in forwards {
-        tasks.spawn(from_host(relay.clone(), forward, worker.context.events.clone()));
+        let relay = relay.clone();
+        tasks.spawn(forward.serve(worker.context.events.clone(), move |stream, port| {
+            let relay = relay.clone();
+            async move { relay.dial(stream, port).await }
+        }));
     }
     // Nothing arrives, but the engine may close the input of a container whose output is dropped.
     tasks.spawn(async move {
@@ -99,27 +101,4 @@ pub async fn forward(
         while arrivals.next().await.is_some() {}
     });
     Ok(tasks)
-}
-
-async fn from_host(relay: Arc<Relay>, forward: Forward, events: Sender) {
-    let (mut connections, spec) = (JoinSet::new(), &forward.spec);
-    loop {
-        let (accepted, ..) = select_all(forward.listeners.iter().map(|it| Box::pin(it.accept()))).await;
-        while connections.try_join_next().is_some() {}
-        let Ok((stream, _)) = accepted else {
-            // Out of files, most likely, until a connection ends.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        let (relay, events, name, port) = (relay.clone(), events.clone(), spec.container.clone(), spec.port);
-        connections.spawn(async move {
-            match relay.dial(stream, port).await {
-                Ok(true) => {}
-                Ok(false) => {
-                    events.notice(format!("a connection came while nothing listened on {name}:{port}"))
-                }
-                Err(error) => events.notice(format!("cannot reach {name}:{port}: {error:#}")),
-            }
-        });
-    }
 }

@@ -11,8 +11,7 @@ use futures::future::try_join_all;
 use futures::{FutureExt, TryStreamExt};
 
 use super::DockerWorker;
-use super::launch::{Launch, Started};
-use super::prepare::{self, PreparedContainer};
+use super::launch::{self, Placement};
 use crate::auth::Grant;
 use crate::clock;
 use crate::digest::Digest;
@@ -23,6 +22,8 @@ use crate::log::{self, Log};
 use crate::plan::{self, Action, Job, Setup};
 use crate::report::text;
 use crate::worker::inside::Inside;
+use crate::worker::launch::{Launch, Started};
+use crate::worker::prepared::{PreparedContainer, on_its_image};
 
 /// A job's `timeout` is for its tests, which may be far quicker than an install.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -47,13 +48,20 @@ impl DockerWorker {
         try_join_all(Vec::from_iter(setups)).await.map(drop)
     }
 
-    /// The container's image, with all that `setup` wrote.
-    pub(super) async fn setup(
+    /// The container's image `base`, with all that its `setup` wrote if it has one.
+    pub(in crate::worker) async fn with_setup(
         &self,
         job: &Job,
         container: &plan::Container,
-        setup: &Setup,
+        base: &Arc<ReadyImage>,
     ) -> Result<Arc<ReadyImage>> {
+        match &container.setup {
+            Some(setup) => self.setup(job, container, setup).boxed().await,
+            None => Ok(Arc::clone(base)),
+        }
+    }
+
+    async fn setup(&self, job: &Job, container: &plan::Container, setup: &Setup) -> Result<Arc<ReadyImage>> {
         // It has to fill the home in which the job will look.
         let home = container.env.get_key_value("HOME").map(|(name, home)| (name.clone(), home.clone()));
         let planned = plan::Container {
@@ -65,7 +73,7 @@ impl DockerWorker {
             workdir: container.workdir.clone(),
             ..Default::default()
         };
-        let mut bare = prepare::on_its_image(self, &planned, &[]).await?;
+        let mut bare = on_its_image(&self.images, &planned, &[]).await?;
         bare.command = with_volume_folders(&bare.base.details, bare.command);
         let (base, owner) = (Arc::clone(&bare.base), bare.account.owner);
         let spec = self.setup_spec(job, container, setup, &base).await?;
@@ -100,22 +108,25 @@ impl DockerWorker {
         mut log: Log,
     ) -> Result<Arc<Container>> {
         let launch = Launch {
-            purpose: name.clone(),
+            position: 0,
+            name: &name,
             planned: &planned,
             prepared: &prepared,
             grant: &Grant::default(),
             random: &BTreeMap::new(),
-            network: self.images.build_network().map_or(Attachment::EngineDefault, Attachment::Named),
             direct_hosts: Some(Vec::new()),
             headers: None,
             idle: false,
             is_first_process: false,
             lend_shell: false,
-            has_engine: false,
-            extra_hosts: Vec::new(),
             extra_file: None,
         };
-        let Started { inside: Inside { container, .. }, mut stdio, .. } = launch.start(self).await?;
+        let network = self.images.build_network().map_or(Attachment::EngineDefault, Attachment::Named);
+        let placement =
+            Placement { purpose: name.clone(), network, extra_hosts: Vec::new(), has_engine: false };
+        let filled = launch::fill(self, &launch, &placement).await?;
+        let Started { inside: Inside { container, .. }, mut stdio, .. } =
+            launch::start(self, &launch, &placement, filled).await?;
         let to_the_end = async {
             while let Some(chunk) = stdio.output.try_next().await? {
                 log.write(&chunk.bytes)?;

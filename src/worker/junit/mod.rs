@@ -10,10 +10,10 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::Result;
 use bytesize::ByteSize;
 
+use super::container::Container;
 use super::download::{FileSink, download};
 use super::globs::joined;
 use super::verdict::make_error;
-use crate::engine::Container;
 use crate::event::{JobResult, TestCounts, Verdict};
 use crate::mask::Masker;
 use crate::plan::{Junit, SkipLimit};
@@ -30,7 +30,7 @@ const LARGEST_FILE: ByteSize = ByteSize::mib(50);
 pub struct EarlierFiles(HashMap<PathBuf, (u64, u64)>);
 
 impl EarlierFiles {
-    pub async fn find(container: &Container, workdir: &str, junit: &Junit) -> Result<Self> {
+    pub async fn find(container: &impl Container, workdir: &str, junit: &Junit) -> Result<Self> {
         let (files, _) = download(container, workdir, &junit.files, Self::default()).await?;
         // An archive has whole seconds, so a file written again within the same one would look untouched.
         let now = UNIX_EPOCH.elapsed()?;
@@ -45,7 +45,7 @@ impl EarlierFiles {
     /// What the job has written since.
     pub async fn read_newer(
         self,
-        container: &Container,
+        container: &impl Container,
         workdir: &str,
         junit: &Junit,
         masker: &Masker,

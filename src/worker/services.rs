@@ -1,6 +1,9 @@
 //! A job's services: started in order, watched while the job runs, and gone when this is dropped.
 
 use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -10,57 +13,67 @@ use futures::future::try_join_all;
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::DockerWorker;
 use super::attempt::AttemptContext;
+use super::container::Container;
+use super::inside::Inside;
 use super::launch::{Launch, Started};
-use super::ports::HostPorts;
-use crate::clock;
+use super::ready::{wait_until_healthy, wait_until_ready};
+use super::verdict::describe_exit;
 use crate::digest::random_hex;
-use crate::engine::Network;
-use crate::error::{Fixable, JobError};
+use crate::error::JobError;
 use crate::event::Sender;
 use crate::log::{self, Log};
 use crate::plan::{Action, Job, Ready, ReadyCheck, Service};
-use crate::worker::inside::Inside;
-use crate::worker::ready::{wait_until_healthy, wait_until_ready};
-use crate::worker::verdict::describe_exit;
+
+/// The name of a job's own engine in logs and reasons. No service's name holds a dot.
+pub const ENGINE_NAME: &str = "docker.engine";
 
 /// What a job's container joins. It borrows nothing, so it can be started ahead and handed to an attempt.
-pub struct ServiceGroup {
-    /// `None` for a job with no services and no `--host-port`.
-    pub network: Option<Arc<Network>>,
-    pub host_ports: Option<HostPorts>,
+pub struct ServiceGroup<C> {
     pub random: BTreeMap<String, String>,
-    ready: Mutex<BTreeMap<String, ReadyService>>,
+    /// The logs of services that were started ahead, which lie in another run's folder, by their paths in it.
+    pub earlier_logs: Vec<(String, File)>,
+    ready: Mutex<BTreeMap<String, ReadyService<C>>>,
     first_failure: watch::Sender<Option<JobError>>,
 }
 
-struct ReadyService {
+struct ReadyService<C> {
     /// `None` if it has ended, as it was meant to.
-    running: Option<(Inside, Watcher)>,
+    running: Option<(Inside<C>, Watcher)>,
     note: Option<String>,
 }
 
 /// Logs a container's output, and holds its input. The container ends when this is dropped.
 pub type Watcher = AbortOnDropHandle<()>;
 
-impl ServiceGroup {
-    pub async fn new(worker: &DockerWorker, job: &Job) -> Result<Self> {
-        let reaches_host = HostPorts::are_for(worker, job);
-        let network = match job.services.is_empty() && !reaches_host {
-            true => None,
-            false => Some(private_network(worker, job).await?),
-        };
-        let host_ports = match network.clone().filter(|_| reaches_host) {
-            Some(network) => Some(HostPorts::open(worker, job, network).await?),
-            None => None,
-        };
+/// The engine of a job with `docker`, which is watched like a service.
+pub struct JobEngine<C> {
+    pub engine: Inside<C>,
+    pub watcher: Watcher,
+}
+
+impl<C: Container> JobEngine<C> {
+    /// Its containers could otherwise write to the job's files while those are read.
+    pub async fn stop(&self) -> Result<()> {
+        // First, or its end would count as a failure.
+        self.watcher.abort();
+        self.engine.container.kill().await
+    }
+}
+
+impl<C: Container> ServiceGroup<C> {
+    pub fn new(job: &Job) -> Self {
         let random = job.random.iter().map(|name| (name.clone(), random_hex(24))).collect();
-        Ok(Self { network, host_ports, random, ready: Default::default(), first_failure: Default::default() })
+        Self {
+            random,
+            earlier_logs: Vec::new(),
+            ready: Default::default(),
+            first_failure: Default::default(),
+        }
     }
 
     /// Starts each service that is not ready yet, and waits until it is.
-    pub async fn start(&self, attempt: &AttemptContext<'_>) -> Result<(), JobError> {
+    pub async fn start(&self, attempt: &AttemptContext<'_, C>) -> Result<(), JobError> {
         let in_order = async {
             loop {
                 let next = self.can_start(attempt.job());
@@ -95,12 +108,18 @@ impl ServiceGroup {
     }
 
     /// A service that is running.
-    pub fn get(&self, name: &str) -> Option<Inside> {
+    pub fn get(&self, name: &str) -> Option<Inside<C>> {
         Some(self.services().get(name)?.running.as_ref()?.0.clone())
     }
 
-    pub fn stop(&self) {
+    /// Ends the services, and brings the earlier logs into the run's `folder`.
+    pub fn stop(&self, folder: &Path) -> io::Result<()> {
         self.services().clear();
+        for (name, file) in &self.earlier_logs {
+            fs::create_dir_all(folder.join(name).parent().unwrap_or(folder))?;
+            io::copy(&mut &*file, &mut File::create(folder.join(name))?)?;
+        }
+        Ok(())
     }
 
     fn can_start<'a>(&self, job: &'a Job) -> Vec<(usize, &'a Service)> {
@@ -111,17 +130,17 @@ impl ServiceGroup {
         job.services.iter().enumerate().filter(|(_, service)| is_next(service)).collect()
     }
 
-    fn services(&self) -> std::sync::MutexGuard<'_, BTreeMap<String, ReadyService>> {
+    fn services(&self) -> std::sync::MutexGuard<'_, BTreeMap<String, ReadyService<C>>> {
         self.ready.lock().expect("no holder panics")
     }
 }
 
-async fn start(
-    attempt: &AttemptContext<'_>,
+async fn start<C: Container>(
+    attempt: &AttemptContext<'_, C>,
     position: usize,
     service: &Service,
-) -> Result<ReadyService, JobError> {
-    let (images, check) = (&attempt.worker.images, service.ready.as_ref().map(|ready| &ready.check));
+) -> Result<ReadyService<C>, JobError> {
+    let (images, check) = (attempt.images, service.ready.as_ref().map(|ready| &ready.check));
     let seen = Arc::new(Notify::new());
     let mut log = attempt.open_log(Some(&service.name)).map_err(JobError::of)?;
     if let Some(ReadyCheck::Log(pattern)) = check {
@@ -143,7 +162,7 @@ async fn start(
             lend_shell: !is_script && !images.has_shell(&image.details).await?,
             ..attempt.launch(position, &service.name)
         };
-        anyhow::Ok((launch.start(attempt.worker).await?, image.details.health_check()))
+        anyhow::Ok((attempt.start(&launch).await?, image.details.health_check()))
     };
     let (started, health_check) = started.await.map_err(|error| output.blame(error))?;
     let inside = started.inside.clone();
@@ -192,7 +211,11 @@ impl ServiceOutput {
     }
 
     /// If a check broke because the service ended, its watcher is about to give a better reason.
-    pub async fn blame_unless_ended(&self, service: &Inside, error: anyhow::Error) -> JobError {
+    pub async fn blame_unless_ended(
+        &self,
+        service: &Inside<impl Container>,
+        error: anyhow::Error,
+    ) -> JobError {
         if let Ok(Ok(_)) = tokio::time::timeout(Duration::from_secs(1), service.container.wait()).await {
             tokio::time::sleep(Duration::from_secs(5)).await;
         }
@@ -200,8 +223,13 @@ impl ServiceOutput {
     }
 
     /// An end that is not expected becomes the [`ServiceGroup::failure`] of the attempt's services.
-    pub fn watch(&self, attempt: &AttemptContext<'_>, mut started: Started, expected: Expected) -> Watcher {
-        let (output, events) = (self.clone(), attempt.worker.context.events.clone());
+    pub fn watch<C: Container>(
+        &self,
+        attempt: &AttemptContext<'_, C>,
+        mut started: Started<C>,
+        expected: Expected,
+    ) -> Watcher {
+        let (output, events) = (self.clone(), attempt.context.events.clone());
         let first_failure = attempt.services.first_failure.clone();
         AbortOnDropHandle::new(tokio::spawn(async move {
             if let Err(error) = output.follow(&mut started, expected, &events).await {
@@ -210,7 +238,12 @@ impl ServiceOutput {
         }))
     }
 
-    async fn follow(&self, started: &mut Started, expected: Expected, events: &Sender) -> Result<()> {
+    async fn follow(
+        &self,
+        started: &mut Started<impl Container>,
+        expected: Expected,
+        events: &Sender,
+    ) -> Result<()> {
         while let Some(chunk) = started.stdio.output.try_next().await? {
             self.log().write(&chunk.bytes)?;
             events.let_reporter_catch_up().await;
@@ -236,21 +269,4 @@ impl ServiceOutput {
     fn log(&self) -> std::sync::MutexGuard<'_, Log> {
         self.log.lock().expect("no holder panics")
     }
-}
-
-/// Waits while the engine is out of address ranges, as other jobs will give theirs back.
-async fn private_network(worker: &DockerWorker, job: &Job) -> Result<Arc<Network>> {
-    let (engine, internal) = (&worker.engine, job.offline || worker.context.mock);
-    let created = clock::timeout(job.timeout.max(Duration::from_secs(600)), async {
-        loop {
-            if let Some(network) = engine.create_network(&job.id, internal).await? {
-                return Ok(network);
-            }
-            tokio::time::sleep(Duration::from_millis(500)).await;
-        }
-    });
-    let fix = "lower -j, or run `docker network prune`";
-    created.await.unwrap_or_else(|| {
-        Err(Fixable::new("the engine has no address range left for a network", fix).into())
-    })
 }
