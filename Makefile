@@ -15,7 +15,7 @@ PRIVILEGED_TESTS = nested::
 # From another folder, as this one has a pack of its own in .ocdock/ and the built-in one is meant.
 MOCKED = -C target --mock --release $(RELEASE) $(FLAGS)
 
-.PHONY: run lanes smoke build test test-containerd soak bench lint stop-engine rust
+.PHONY: run lanes smoke build test test-containerd test-cluster soak bench lint stop-engine rust
 
 run: rust
 	scripts/run-lanes run $(LANES) $(MOCKED)
@@ -41,6 +41,11 @@ test: rust
 test-containerd: rust
 	DOCKER_HOST=$$(scripts/containerd-engine start) && export DOCKER_HOST && \
 	scripts/test-image && scripts/engine-image && cargo $(TEST) --locked -- $(STORE_TESTS) $(PRIVILEGED_TESTS)
+
+# CI runs it with FORM=short.
+test-cluster: rust
+	cargo test --locked --no-run --quiet
+	scripts/with-engine scripts/cluster with scripts/test-cluster $(FORM)
 
 # Such as `make bench BENCH="unchanged edited --repeats 9"`.
 bench: build

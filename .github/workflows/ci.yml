@@ -31,7 +31,9 @@ jobs:
           go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.7
           echo "$(go env GOPATH)/bin" >> "$GITHUB_PATH"
       - uses: Swatinem/rust-cache@v2
-      - run: .ci/run
+      - uses: mamba-org/setup-micromamba@v2
+      # The test cluster needs root.
+      - run: sudo --preserve-env env "PATH=$PATH" .ci/run
 
   # These runners have no engine, so this shows only that the code compiles there.
   macos:

@@ -21,11 +21,15 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
+use crate::kubernetes;
+
 /// Busybox, with the users `root` and `app` (1000). The default image of a project's pack.
 pub const IMAGE: &str = "ocdock-test/busybox:1";
 
 /// [`IMAGE`] with an engine and its client, in place of the official image for `docker: true`.
 pub const ENGINE_IMAGE: &str = "ocdock-test/engine:1";
+
+const RUN_NO_JOBS: &str = "build check clean history init list logs plan report trust";
 
 /// Only ends a test that hangs: no test measures time.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -35,6 +39,8 @@ pub struct Project {
     pub home: PathBuf,
     pub checkout: PathBuf,
     pub pack: PathBuf,
+    /// The flags for each command that runs jobs. Under `scripts/cluster` they make it use the cluster.
+    pub run_flags: Vec<String>,
     env: Vec<(String, String)>,
     root: TempDir,
 }
@@ -57,7 +63,7 @@ impl Project {
         let (home, checkout, pack) = (path.join("home"), path.join("checkout"), path.join(pack));
         fs::create_dir(&home).unwrap();
         fs::create_dir_all(pack.join("recipes")).unwrap();
-        let project = Self { home, checkout, pack, env: Vec::new(), root };
+        let project = Self { home, checkout, pack, run_flags: kubernetes::flags(), env: Vec::new(), root };
         project.pack_file("pack.yaml", format!("image: {IMAGE}\n")).file("README", "A project to test.\n");
         project.git("init -q -b main");
         project.commit();
@@ -124,6 +130,7 @@ impl Project {
         let mut command = Command::new(program);
         command.current_dir(&self.checkout).env_clear().env("HOME", &self.home).stdin(Stdio::null());
         command.envs(env::vars_os().filter(|(name, _)| name == "PATH" || name == "DOCKER_HOST"));
+        command.envs(kubernetes::variables());
         command.env("OCDOCK_HELPER_IMAGE", IMAGE).env("OCDOCK_ENGINE_IMAGE", ENGINE_IMAGE);
         command
     }
@@ -133,6 +140,9 @@ impl Project {
         let mut command = self.isolated(env!("CARGO_BIN_EXE_ocdock"));
         if !self.pack.starts_with(&self.checkout) {
             command.arg("--pack").arg(&self.pack);
+        }
+        if !words(args).first().is_some_and(|name| RUN_NO_JOBS.split(' ').any(|other| other == name)) {
+            command.args(&self.run_flags);
         }
         command.args(words(args)).envs(self.env.iter().cloned());
         // The tests themselves may run under `nohup`.
@@ -299,20 +309,36 @@ impl Run {
         events.filter(|event| event["event"] == kind).collect()
     }
 
-    /// The ids of the run's containers that are running.
+    /// The ids of the run's containers and pods that are running.
     pub fn running(&self) -> Vec<String> {
-        labelled("ps", &format!("ocdock.run={}", self.id()))
+        let label = format!("ocdock.run={}", self.id());
+        [labelled("ps", &label), kubernetes::labelled("pods --field-selector status.phase=Running", &label)]
+            .concat()
     }
 
-    /// The ids of the run's containers and networks, running or not.
+    /// The ids of the run's containers and networks, running or not, and its objects in the cluster.
     pub fn leftovers(&self) -> Vec<String> {
         let label = format!("ocdock.run={}", self.id());
-        [labelled("ps -a", &label), labelled("network ls", &label)].concat()
+        let in_cluster = kubernetes::labelled("pods,jobs,networkpolicies", &label);
+        [labelled("ps -a", &label), labelled("network ls", &label), in_cluster].concat()
     }
 
     #[track_caller]
     pub fn left_nothing(&self) {
         assert_eq!(self.leftovers(), [""; 0], "left on the engine\n{self}");
+    }
+
+    /// For a run that was killed, after the next start. A cluster needs none, but takes up to a minute.
+    #[track_caller]
+    pub fn is_swept(&self) {
+        let label = format!("ocdock.run={}", self.id());
+        if !kubernetes::labelled("jobs", &label).is_empty() {
+            self.wait_until("the cluster has removed all", |run| {
+                thread::sleep(Duration::from_secs(3));
+                run.leftovers().is_empty()
+            });
+        }
+        self.left_nothing();
     }
 }
 
@@ -387,13 +413,13 @@ fn require_engine() {
 }
 
 #[track_caller]
-fn stdout_of(command: &mut Command) -> String {
+pub fn stdout_of(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).trim_end().into()
 }
 
-fn words(args: &str) -> Vec<String> {
+pub fn words(args: &str) -> Vec<String> {
     shell_words::split(args).unwrap()
 }
 

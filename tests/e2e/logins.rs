@@ -101,7 +101,7 @@ fn any_user_gets_a_private_copy_and_cannot_touch_the_hosts() {
     };
     let before = facts();
     let run = project.run("copy").exits(0);
-    let read_only_mounts = u8::from(cfg!(target_os = "linux"));
+    let read_only_mounts = u8::from(cfg!(target_os = "linux") && project.run_flags.is_empty());
     for uid in [0, 1000, 4321] {
         assert_eq!(run.log(&format!("copy:{uid}")), format!("{uid} 700\n{uid} 600\n{read_only_mounts}\n"));
     }

@@ -2,6 +2,8 @@
 
 mod artifacts;
 mod builds;
+mod cluster;
+mod cluster_faults;
 mod connection;
 mod context;
 mod copy_back;
@@ -11,6 +13,7 @@ mod harness;
 mod images;
 mod init;
 mod jobs;
+mod kubernetes;
 mod logins;
 mod logins_built_in;
 mod logins_refresh;

@@ -51,7 +51,7 @@ fn stop_in_every_way(project: &Project, while_running: impl Fn(bool), reached: i
         wait_until("nothing of it runs", || run.running().is_empty());
         while_running(false);
         assert_eq!(project.run("next").exits(0).log("next"), round.to_string());
-        run.left_nothing();
+        run.is_swept();
         for folder in ["live", "locks"] {
             assert_eq!(fs::read_dir(project.state().join(folder)).unwrap().count(), 0, "left in {folder}");
         }

@@ -36,25 +36,25 @@ pub fn host_port(run: &Run, target: &str) -> Option<u16> {
     said.lines().find_map(|line| line.strip_suffix(&end)?.rsplit_once("localhost:")?.1.parse().ok())
 }
 
-fn connect(run: &Run, target: &str) -> TcpStream {
+pub fn connect(run: &Run, target: &str) -> TcpStream {
     let stream = TcpStream::connect(("127.0.0.1", host_port(run, target).unwrap())).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(180))).unwrap();
     stream
 }
 
-fn read_all(mut stream: &TcpStream) -> Vec<u8> {
+pub fn read_all(mut stream: &TcpStream) -> Vec<u8> {
     let mut bytes = Vec::new();
     stream.read_to_end(&mut bytes).unwrap();
     bytes
 }
 
 /// Every byte value, in no short cycle.
-fn noise(length: u32) -> Vec<u8> {
+pub fn noise(length: u32) -> Vec<u8> {
     (0..length).map(|at| (at.wrapping_mul(2_654_435_761) >> 24) as u8).collect()
 }
 
 /// A shell that has run `script`, and stays open until the writer is dropped.
-fn open_shell(project: &Project, args: &str, script: &str) -> (Run, PipeWriter) {
+pub fn open_shell(project: &Project, args: &str, script: &str) -> (Run, PipeWriter) {
     let (input, keep_open) = io::pipe().unwrap();
     let mut command = project.command(&format!("shell {args} -- sh -c '{script}; echo open; cat'"));
     let mut run = project.start(command.stdin(input));

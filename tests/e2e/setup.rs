@@ -31,10 +31,9 @@ fn setups_run(run: &Run) -> usize {
     ready.iter().filter(|image| is_setup(image["name"].as_str().unwrap()) && image["built"] == true).count()
 }
 
-fn owner_label(run: &Run) -> String {
-    let setup = run.events("image-ready").pop().unwrap();
-    let format = r#"--format '{{index .Config.Labels "ocdock.owner"}}'"#;
-    format!("ocdock.owner={}", docker(&format!("image inspect {format} {}", setup["id"])))
+fn owner_label(project: &Project) -> String {
+    project.run("t").exits(0);
+    project.owner_label()
 }
 
 fn tagged_setups(owner: &str) -> usize {
@@ -133,7 +132,7 @@ fn a_service_without_the_checkout_has_one_too() {
 #[test]
 fn its_failure_is_each_jobs_error_and_is_not_kept() {
     let project = stamped();
-    let owner = owner_label(&project.run("t").exits(0));
+    let owner = owner_label(&project);
     project
         .recipe("bad", "matrix: { n: [a, b] }\nsetup: { run: 'echo no such package; exit 7' }\nrun: 'true'");
     for _ in 0..2 {
@@ -177,7 +176,7 @@ fn one_that_a_strangers_commit_made_serves_no_trusted_run() {
 #[test]
 fn old_ones_are_evicted_with_their_stages_and_clean_finds_the_rest() {
     let project = stamped();
-    let owner = owner_label(&project.run("t").exits(0));
+    let owner = owner_label(&project);
     for lock in ["two", "three", "four"] {
         log_of(project.file("lock", lock), "");
     }
@@ -190,14 +189,14 @@ fn old_ones_are_evicted_with_their_stages_and_clean_finds_the_rest() {
 #[test]
 fn a_killed_run_leaves_no_half_made_setup() {
     let project = stamped();
-    let owner = owner_label(&project.run("t").exits(0));
+    let owner = owner_label(&project);
     let killed = project.recipe("slow", "setup: { run: sleep 600 }\nrun: 'true'").spawn("slow");
     killed.wait_until("the setup runs", |run| !run.running().is_empty());
     killed.signal(Signal::KILL);
     let killed = killed.wait();
     killed.wait_until("the setup ends", |run| run.running().is_empty());
     log_of(&project, "");
-    killed.left_nothing();
+    killed.is_swept();
     assert_eq!(tagged_setups(&owner), 1);
 }
 

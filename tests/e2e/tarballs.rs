@@ -137,6 +137,8 @@ fn the_checkout_is_packed_once_for_each_content() {
 fn a_bisection_packs_each_commit_or_ends_at_a_file() {
     let project = project();
     let good = project.commit();
+    project.file("content", "before the gap\n").commit();
+    // The middle of four suspects, so that it is tried first.
     fs::remove_file(project.checkout.join("content")).unwrap();
     project.commit();
     project.file("content", "two\n").commit();
