@@ -8,16 +8,21 @@ import tempfile
 import time
 from pathlib import Path
 
+import cases
+import cluster
 import table
-from cases import CASES, SETS, Bench, memory_row
+from cases import Bench, memory_row
 from peers import Peers
 from runner import Ocdock
 from timing import Shell
 
+SETS = cases.SETS | {"cluster": cluster.CASES}
+CASES = {name: case for members in SETS.values() for name, case in members.items()}
+
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    sets = "; ".join(f"{name} ({', '.join(cases)})" for name, cases in SETS.items())
+    sets = "; ".join(f"{name} ({', '.join(members)})" for name, members in SETS.items())
     parser.add_argument("cases", nargs="*", default=["loop"], help=f"cases or sets, by default loop: {sets}")
     parser.add_argument("--binary", type=Path, default=Path("target/release/ocdock"))
     parser.add_argument("--image", default=os.environ.get("OCDOCK_BASE_IMAGE") or "node:24-bookworm")

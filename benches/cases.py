@@ -322,4 +322,3 @@ SETS = {
     "loop": by_name(first, unchanged, reuse, edited, setup, watch),
     "scale": by_name(scan, act, jobs, edits, files, large_file, output, watch_idle),
 }
-CASES = SETS["loop"] | SETS["scale"]
