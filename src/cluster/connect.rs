@@ -53,7 +53,7 @@ impl Cluster {
             pods: Default::default(),
             lost: Default::default(),
             closed: Default::default(),
-            chores: Default::default(),
+            requests: Default::default(),
             names_given: Default::default(),
         })))
     }

@@ -44,17 +44,17 @@ struct Connection {
     /// Ends the tasks that renew the lease and watch the pods.
     closed: CancellationToken,
     /// Creations and deletions, which must finish even if whoever asked is cancelled.
-    chores: TaskTracker,
+    requests: TaskTracker,
     names_given: AtomicUsize,
 }
 
 /// A kind of object, by the API that serves it and its name there.
 #[derive(Clone, Copy)]
-struct Kind(&'static str, &'static str);
+struct ResourceType(&'static str, &'static str);
 
-const PODS: Kind = Kind("api/v1", "pods");
-const JOBS: Kind = Kind("apis/batch/v1", "jobs");
-const POLICIES: Kind = Kind("apis/networking.k8s.io/v1", "networkpolicies");
+const PODS: ResourceType = ResourceType("api/v1", "pods");
+const JOBS: ResourceType = ResourceType("apis/batch/v1", "jobs");
+const POLICIES: ResourceType = ResourceType("apis/networking.k8s.io/v1", "networkpolicies");
 
 impl Cluster {
     pub fn facts(&self) -> &Facts {
@@ -72,13 +72,13 @@ impl Cluster {
 
     /// Waits until every pod is dropped and deleted. Whatever could not be deleted goes with the lease.
     pub async fn settle(&self) {
-        self.0.chores.close();
-        self.0.chores.wait().await;
+        self.0.requests.close();
+        self.0.requests.wait().await;
         self.0.closed.cancel();
         self.end_lease().await;
     }
 
-    fn path(&self, Kind(api, plural): Kind) -> String {
+    fn path(&self, ResourceType(api, plural): ResourceType) -> String {
         format!("/{api}/namespaces/{}/{plural}", self.facts().namespace)
     }
 
@@ -94,9 +94,9 @@ impl Cluster {
     }
 
     /// At once: a node that is gone would never confirm it.
-    async fn delete(&self, kind: Kind, name: &str) -> Result<()> {
+    async fn delete(&self, resource: ResourceType, name: &str) -> Result<()> {
         let options = json!({ "gracePeriodSeconds": 0, "propagationPolicy": "Background" });
-        let path = format!("{}/{name}", self.path(kind));
+        let path = format!("{}/{name}", self.path(resource));
         self.request(Method::DELETE, &path, Some(&options)).await.doing(&format!("delete {name}")).map(drop)
     }
 
@@ -105,7 +105,7 @@ impl Cluster {
         &self,
         creation: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        self.0.chores.spawn(creation).await?
+        self.0.requests.spawn(creation).await?
     }
 }
 

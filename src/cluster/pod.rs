@@ -10,7 +10,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::policy::GROUP_LABEL;
 use super::request::Doing;
-use super::watch::Sighting;
+use super::watch::PodStatus;
 use super::{Cluster, Group, PODS, PodState};
 use crate::engine::Owner;
 
@@ -67,7 +67,7 @@ pub enum Creation {
 pub struct Pod {
     pub(super) cluster: Cluster,
     pub(super) name: String,
-    sighting: watch::Receiver<Sighting>,
+    status: watch::Receiver<PodStatus>,
     /// A policy may go only after its pods.
     group: Option<Arc<Group>>,
     /// Present if the pod may exist.
@@ -80,8 +80,8 @@ impl Cluster {
         self.uninterrupted(async move {
             let name = cluster.unique_name();
             let body = manifest(&spec, cluster.metadata(&name).await?);
-            let (sighting, deletion) = (cluster.0.pods.add(&name), Some(cluster.0.chores.token()));
-            let mut pod = Pod { cluster: cluster.clone(), name, sighting, group: spec.group, deletion };
+            let (status, deletion) = (cluster.0.pods.add(&name), Some(cluster.0.requests.token()));
+            let mut pod = Pod { cluster: cluster.clone(), name, status, group: spec.group, deletion };
             match cluster.request(Method::POST, &cluster.path(PODS), Some(&body)).await {
                 // The answer to an earlier try was lost.
                 Err(failure) if failure.already_exists() => {}
@@ -106,13 +106,13 @@ impl Pod {
 
     /// The node that it was given to.
     pub fn node(&self) -> Option<String> {
-        self.sighting.borrow().node.clone()
+        self.status.borrow().node.clone()
     }
 
     /// Waits for a state that `wanted` accepts.
     pub async fn until(&self, wanted: impl Fn(&PodState) -> bool + Send) -> PodState {
-        let mut sighting = self.sighting.clone();
-        let seen = sighting.wait_for(move |seen| wanted(&seen.state)).await;
+        let mut status = self.status.clone();
+        let seen = status.wait_for(move |seen| wanted(&seen.state)).await;
         seen.expect("it is watched while its handle lives").state.clone()
     }
 }
@@ -122,7 +122,7 @@ impl Drop for Pod {
         self.cluster.0.pods.remove(&self.name);
         if self.deletion.is_some() {
             let (cluster, name, group) = (self.cluster.clone(), self.name.clone(), self.group.take());
-            self.cluster.0.chores.spawn(async move {
+            self.cluster.0.requests.spawn(async move {
                 // If this fails, it goes with the lease.
                 let _ = cluster.delete(PODS, &name).await;
                 drop(group);

@@ -42,7 +42,7 @@ impl Cluster {
                 Err(failure) if failure.already_exists() => {}
                 answer => _ = answer.doing("create a NetworkPolicy")?,
             }
-            let _deletion = cluster.0.chores.token();
+            let _deletion = cluster.0.requests.token();
             Ok(Arc::new(Group { cluster, name, is_closed, _deletion }))
         })
         .await
@@ -52,6 +52,6 @@ impl Cluster {
 impl Drop for Group {
     fn drop(&mut self) {
         let (cluster, name) = (self.cluster.clone(), std::mem::take(&mut self.name));
-        self.cluster.0.chores.spawn(async move { cluster.delete(POLICIES, &name).await });
+        self.cluster.0.requests.spawn(async move { cluster.delete(POLICIES, &name).await });
     }
 }

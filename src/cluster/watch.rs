@@ -22,27 +22,26 @@ const PAUSE: Duration = Duration::from_millis(500);
 
 /// What was last heard of a pod.
 #[derive(Clone)]
-pub(super) struct Sighting {
+pub(super) struct PodStatus {
     pub state: PodState,
     pub node: Option<String>,
 }
 
 /// By name.
 #[derive(Default)]
-pub(super) struct Pods(Mutex<HashMap<String, Watched>>);
+pub(super) struct Pods(Mutex<HashMap<String, StatusFeed>>);
 
-struct Watched {
-    sighting: watch::Sender<Sighting>,
+struct StatusFeed {
+    status: watch::Sender<PodStatus>,
     /// If a listing that began after this lacks the pod, it is gone.
     is_created: bool,
 }
 
 impl Pods {
     /// To be called before the pod is created, or its first events could be missed.
-    pub fn add(&self, name: &str) -> watch::Receiver<Sighting> {
-        let (sighting, receiver) =
-            watch::channel(Sighting { state: PodState::Unscheduled(None), node: None });
-        self.all().insert(name.to_owned(), Watched { sighting, is_created: false });
+    pub fn add(&self, name: &str) -> watch::Receiver<PodStatus> {
+        let (status, receiver) = watch::channel(PodStatus { state: PodState::Unscheduled(None), node: None });
+        self.all().insert(name.to_owned(), StatusFeed { status, is_created: false });
         receiver
     }
 
@@ -66,8 +65,8 @@ impl Pods {
     /// The first reason for a loss is the one that explains it.
     fn update(&self, name: &str, state: PodState, node: Option<String>) {
         let pods = self.all();
-        let Some(Watched { sighting, .. }) = pods.get(name) else { return };
-        sighting.send_modify(|last| {
+        let Some(StatusFeed { status, .. }) = pods.get(name) else { return };
+        status.send_modify(|last| {
             last.node = node.or(last.node.take());
             if !matches!(last.state, PodState::Lost(_)) {
                 last.state = state;
@@ -75,7 +74,7 @@ impl Pods {
         });
     }
 
-    fn all(&self) -> MutexGuard<'_, HashMap<String, Watched>> {
+    fn all(&self) -> MutexGuard<'_, HashMap<String, StatusFeed>> {
         self.0.lock().expect("no holder panics")
     }
 }

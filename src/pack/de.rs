@@ -11,7 +11,7 @@ use serde::de::{self, Deserialize, DeserializeOwned, DeserializeSeed, Visitor};
 
 use super::foreign;
 use super::problem::{Place, Problem, quoted, unknown};
-use super::yaml::{Entry, Node, Value};
+use super::yaml::{MapEntry, Node, Value};
 use crate::error::UsageError;
 
 /// `what` names the node in messages: "a recipe".
@@ -236,7 +236,7 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
 }
 
 struct Entries<'a> {
-    entries: indexmap::map::Iter<'a, String, Entry>,
+    entries: indexmap::map::Iter<'a, String, MapEntry>,
     /// Those of a struct.
     keys: Option<&'static [&'static str]>,
     name: Name<'a>,

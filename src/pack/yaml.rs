@@ -23,10 +23,10 @@ pub enum Value {
     Map(Map),
 }
 
-pub type Map = IndexMap<String, Entry>;
+pub type Map = IndexMap<String, MapEntry>;
 
 #[derive(Debug, Clone)]
-pub struct Entry {
+pub struct MapEntry {
     pub key: Place,
     pub node: Node,
 }
@@ -220,7 +220,7 @@ impl<'a> Reader<'a> {
             if map.contains_key(&name) {
                 return Err(key.refuse(format!("duplicate key {}", quoted(&name)), "keep one of the two"));
             }
-            map.insert(name, Entry { key, node });
+            map.insert(name, MapEntry { key, node });
         }
     }
 }
@@ -235,7 +235,7 @@ fn check_depth(depth: usize, place: Place) -> Result<(), Problem> {
 
 /// `<<` brings in the entries of other maps. A map's own keys win, and then the earlier source.
 fn apply_merge_key(mut own: Map) -> Result<Map, Problem> {
-    let Some(Entry { key, node }) = own.shift_remove("<<") else { return Ok(own) };
+    let Some(MapEntry { key, node }) = own.shift_remove("<<") else { return Ok(own) };
     let sources = match node.value {
         Value::List(sources) => sources,
         _ => vec![node],

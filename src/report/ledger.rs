@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::history::PastRun;
 use super::status::Status;
 use super::text;
-use super::trend::{Kind, Outcome};
+use super::trend::{Outcome, RunKind};
 use crate::event::{Subject, Verdict};
 
 /// How many of the latest runs the overview shows.
@@ -20,7 +20,7 @@ const MOST_FLAKY_TESTS: usize = 5;
 #[derive(Serialize)]
 pub struct Ledger<'a> {
     #[serde(flatten)]
-    kind: Kind<'a>,
+    kind: RunKind<'a>,
     runs: Vec<RunLine<'a>>,
     jobs: Vec<JobRecord<'a>>,
 }
@@ -68,7 +68,7 @@ pub fn of<'a>(runs: &'a [PastRun], is_wanted: impl Fn(&str) -> bool) -> Vec<Ledg
         if wanted.is_empty() {
             continue;
         }
-        let (lines, jobs) = kinds.entry(Kind::of(&run.info)).or_default();
+        let (lines, jobs) = kinds.entry(RunKind::of(&run.info)).or_default();
         lines.push(RunLine {
             run: &run.info.run,
             started: &run.info.started,
@@ -179,7 +179,7 @@ impl Ledger<'_> {
     }
 
     fn heading(&self) -> String {
-        let Kind { checkout, platform, mock, release, git_ref, args } = self.kind;
+        let RunKind { checkout, platform, mock, release, git_ref, args } = self.kind;
         let runs = text::count(self.runs.len(), if mock { "mock run" } else { "run" });
         let of = if release { " of releases" } else { "" };
         let with_ref = if git_ref { " with --ref" } else { "" };

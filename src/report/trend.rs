@@ -84,7 +84,7 @@ impl Change {
 
 /// Runs are compared only with others of their kind: a mock's pass does not mend a real failure.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
-pub struct Kind<'a> {
+pub struct RunKind<'a> {
     pub checkout: &'a str,
     pub platform: &'a str,
     pub mock: bool,
@@ -98,7 +98,7 @@ pub struct Kind<'a> {
     pub args: &'a [String],
 }
 
-impl<'a> Kind<'a> {
+impl<'a> RunKind<'a> {
     pub fn of(run: &'a RunInfo) -> Self {
         Self {
             checkout: &run.checkout,
@@ -130,7 +130,7 @@ impl Trends {
         {
             let is_wanted = |id: &String| jobs.get(id).is_some_and(|outcomes| outcomes.len() < depth);
             if past.started >= run.started
-                || Kind::of(&past) != Kind::of(run)
+                || RunKind::of(&past) != RunKind::of(run)
                 || !past.jobs.iter().any(|job| is_wanted(&job.id))
             {
                 continue;

@@ -60,7 +60,7 @@ enum Progress<R> {
     Attempted(Box<JobResult>),
 }
 
-struct Entry<R> {
+struct JobState<R> {
     job: Arc<Job>,
     prepared: Option<Arc<PreparedJob<R>>>,
     needed_by: Vec<usize>,
@@ -78,7 +78,7 @@ pub struct Dispatcher<'a, W: Worker> {
     sink: &'a mut dyn EventSink,
     events: &'a mut Receiver,
     started: Instant,
-    entries: Vec<Entry<W::Resources>>,
+    entries: Vec<JobState<W::Resources>>,
     numbers: HashMap<String, usize>,
     preparations: PreparationQueue,
     unprepared: usize,
@@ -102,14 +102,22 @@ impl<'a, W: Worker> Dispatcher<'a, W> {
         events: &'a mut Receiver,
         sink: &'a mut dyn EventSink,
     ) -> Self {
-        let (mut entries, mut numbers) = (Vec::<Entry<_>>::new(), HashMap::<_, usize>::new());
+        let (mut entries, mut numbers) = (Vec::<JobState<_>>::new(), HashMap::<_, usize>::new());
         for (number, job) in jobs.iter().cloned().enumerate() {
             for need in &job.needs {
                 entries[numbers[need]].needed_by.push(number);
             }
             numbers.insert(job.id.clone(), number);
             let (prepared, needed_by, attempts, last_failure, failed_tests, finished) = Default::default();
-            entries.push(Entry { job, prepared, needed_by, attempts, last_failure, failed_tests, finished });
+            entries.push(JobState {
+                job,
+                prepared,
+                needed_by,
+                attempts,
+                last_failure,
+                failed_tests,
+                finished,
+            });
         }
         let mut longest_first: Vec<_> = jobs.iter().map(|job| &**job).enumerate().collect();
         longest_first.sort_by_key(|(_, job)| Reverse(rules.expected_millis(job)));
@@ -187,7 +195,7 @@ impl<'a, W: Worker> Dispatcher<'a, W> {
     }
 
     fn start_preparation(&mut self, number: usize) {
-        let Entry { job, finished, .. } = &self.entries[number];
+        let JobState { job, finished, .. } = &self.entries[number];
         let (worker, cancel, job, finished) =
             (self.worker.clone(), self.cancel.clone(), job.clone(), *finished);
         self.spawn(number, async move {

@@ -2,7 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::Entry;
+use super::JobRow;
 
 pub struct Grid<'a> {
     /// Empty for the grid that gathers the recipes without a matrix.
@@ -10,10 +10,10 @@ pub struct Grid<'a> {
     pub axes: Vec<&'a str>,
     pub columns: IndexSet<&'a str>,
     /// A cell is empty if it was excluded, and has several jobs if they were repeated.
-    pub rows: IndexMap<String, Vec<Vec<&'a Entry<'a>>>>,
+    pub rows: IndexMap<String, Vec<Vec<&'a JobRow<'a>>>>,
 }
 
-pub fn of<'a>(jobs: &'a [Entry<'a>]) -> Vec<Grid<'a>> {
+pub fn of<'a>(jobs: &'a [JobRow<'a>]) -> Vec<Grid<'a>> {
     let mut recipes = IndexMap::<_, Vec<_>>::new();
     for entry in jobs {
         let plan = &entry.job.plan;
@@ -25,7 +25,7 @@ pub fn of<'a>(jobs: &'a [Entry<'a>]) -> Vec<Grid<'a>> {
 }
 
 impl<'a> Grid<'a> {
-    fn new(recipe: &'a str, jobs: &[&'a Entry<'a>]) -> Self {
+    fn new(recipe: &'a str, jobs: &[&'a JobRow<'a>]) -> Self {
         let columns: IndexSet<_> = jobs.iter().map(|entry| place(entry).1).collect();
         let mut rows = IndexMap::new();
         for &entry in jobs {
@@ -39,7 +39,7 @@ impl<'a> Grid<'a> {
 }
 
 /// The job's row and column.
-fn place<'a>(entry: &Entry<'a>) -> (String, &'a str) {
+fn place<'a>(entry: &JobRow<'a>) -> (String, &'a str) {
     let plan = &entry.job.plan;
     match plan.cell.split_last() {
         Some(((_, last), others)) => {

@@ -22,15 +22,15 @@ const MOST_UNFOLDED: usize = 3;
 struct Page<'a> {
     run: &'a Run,
     headline: String,
-    jobs: &'a [Entry<'a>],
+    jobs: &'a [JobRow<'a>],
     /// What a reader came for, the newest trouble first.
-    trouble: Vec<&'a Entry<'a>>,
+    trouble: Vec<&'a JobRow<'a>>,
     grids: Vec<Grid<'a>>,
     timeline: Timeline,
 }
 
 /// A job, with what the page says about it.
-struct Entry<'a> {
+struct JobRow<'a> {
     anchor: String,
     job: &'a Job,
     result: &'a JobResult,
@@ -41,7 +41,7 @@ struct Entry<'a> {
     is_blamed: bool,
 }
 
-impl Entry<'_> {
+impl JobRow<'_> {
     fn is_trouble(&self) -> bool {
         self.is_blamed || self.change == Some(Change::NewlySkipped)
     }
@@ -57,7 +57,7 @@ impl Entry<'_> {
 
 pub fn render(run: &Run, trends: &Trends) -> String {
     let jobs: Vec<_> = (run.jobs.values().enumerate())
-        .map(|(index, job @ Job { result, .. })| Entry {
+        .map(|(index, job @ Job { result, .. })| JobRow {
             anchor: format!("job-{index}"),
             job,
             result,
@@ -80,12 +80,12 @@ pub fn render(run: &Run, trends: &Trends) -> String {
     text::document(&format!("{page}\n"))
 }
 
-fn any_changed(jobs: &[Entry]) -> bool {
-    jobs.iter().any(Entry::has_changed)
+fn any_changed(jobs: &[JobRow]) -> bool {
+    jobs.iter().any(JobRow::has_changed)
 }
 
-fn headline(run: &Run, jobs: &[Entry]) -> String {
-    let those = |test: fn(&Entry) -> bool| jobs.iter().filter(|entry| test(entry)).count();
+fn headline(run: &Run, jobs: &[JobRow]) -> String {
+    let those = |test: fn(&JobRow) -> bool| jobs.iter().filter(|entry| test(entry)).count();
     let failed = those(|entry| entry.result.verdict.is_failure());
     let passed = those(|entry| entry.result.verdict.is_pass());
     let forbidden_skips = those(|entry| entry.is_blamed) - failed;

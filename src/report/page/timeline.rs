@@ -1,6 +1,6 @@
 //! Where the time went: builds, uploads and attempts as bars on one scale.
 
-use super::{Entry, class};
+use super::{JobRow, class};
 use crate::event::Verdict;
 use crate::report::model::{Run, Span};
 use crate::report::text;
@@ -27,7 +27,7 @@ pub struct Bar {
 }
 
 impl Timeline {
-    pub fn of(run: &Run, jobs: &[Entry]) -> Self {
+    pub fn of(run: &Run, jobs: &[JobRow]) -> Self {
         let mut attempts: Vec<_> = (jobs.iter())
             .map(|entry| Row { label: entry.result.id.clone(), bars: attempts(entry, run.seconds) })
             .filter(|row| !row.bars.is_empty())
@@ -68,7 +68,7 @@ fn preparation(run: &Run) -> Vec<Row> {
     images.chain(broken).chain(uploads).collect()
 }
 
-fn attempts(entry: &Entry, run_end: f64) -> Vec<Bar> {
+fn attempts(entry: &JobRow, run_end: f64) -> Vec<Bar> {
     let bar = |span: Span, verdict: Verdict| Bar {
         span,
         class: class(verdict),

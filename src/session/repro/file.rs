@@ -35,12 +35,12 @@ pub struct Repro {
     pub reason: Option<String>,
     pub notes: Vec<String>,
     pub log: Vec<String>,
-    pub changes: Vec<Entry>,
-    pub pack: Vec<Entry>,
+    pub changes: Vec<StoredFile>,
+    pub pack: Vec<StoredFile>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Entry {
+pub struct StoredFile {
     pub path: String,
     kind: ChangeKind,
     content: Content,
@@ -53,7 +53,7 @@ enum Content {
     Base64(String),
 }
 
-impl From<Change> for Entry {
+impl From<Change> for StoredFile {
     fn from(Change { path, kind, bytes }: Change) -> Self {
         let content = String::from_utf8(bytes)
             .map_or_else(|binary| Content::Base64(BASE64_STANDARD.encode(binary.as_bytes())), Content::Text);
@@ -61,7 +61,7 @@ impl From<Change> for Entry {
     }
 }
 
-impl Entry {
+impl StoredFile {
     fn change(&self) -> Result<Change> {
         ensure!(stays_inside(&self.path), "the path {:?} climbs out of its folder", self.path);
         let bytes = match &self.content {
@@ -116,7 +116,7 @@ fn parse(bytes: Vec<u8>) -> Result<Opened> {
         let is_hash = sha256.len() == 64 && sha256.chars().all(|c| c.is_ascii_hexdigit());
         ensure!(is_hash && repro.subject.release.is_some(), "{sha256:?} is not the SHA-256 of a release");
     }
-    let changes = repro.changes.iter().map(Entry::change).collect::<Result<_>>()?;
+    let changes = repro.changes.iter().map(StoredFile::change).collect::<Result<_>>()?;
     let as_pack_file =
         |Change { path, kind, bytes }| PackFile { path, executable: kind == ChangeKind::Executable, bytes };
     let pack = repro.pack.iter().map(|entry| entry.change().map(as_pack_file)).collect::<Result<_>>()?;

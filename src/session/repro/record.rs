@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::file::{self, Entry, Repro};
+use super::file::{self, Repro, StoredFile};
 use crate::error::UsageError;
 use crate::event::{JobResult, RunInfo, Subject, without_repeat};
 use crate::log;
@@ -38,7 +38,7 @@ pub fn record(caller: Caller, options: RunOptions, job: &[String]) -> Result<(Re
             project.say(format!("A secret in {} was masked", change.path));
             change.bytes = bytes;
         }
-        Entry::from(change)
+        StoredFile::from(change)
     };
 
     let changes = uncommitted(&project, run)?;

@@ -19,7 +19,7 @@ use crate::worker::{Inspect, JobLogins, RunContext, Stop};
 const MOST_LOSSES: usize = 3;
 
 /// How the job fared in one set of pods.
-struct Outcome {
+struct PodRun {
     result: JobResult,
     loss: Option<Loss>,
     /// It may have spent money or a token, and must not do so again unasked.
@@ -37,7 +37,7 @@ pub async fn attempt(
     set_aside(context, job, number);
     let mut losses = Vec::new();
     loop {
-        let Outcome { mut result, loss, had_real_login } =
+        let PodRun { mut result, loss, had_real_login } =
             in_new_pods(worker, prepared, number, needs, &losses, cancel).await;
         result.notes.splice(..0, losses.iter().map(|loss| format!("started over: {loss}")));
         let Some(loss) = loss.filter(|_| !cancel.is_cancelled()) else { return result };
@@ -63,7 +63,7 @@ async fn in_new_pods(
     needs: &[JobResult],
     earlier: &[Loss],
     cancel: &CancellationToken,
-) -> Outcome {
+) -> PodRun {
     let (job, context) = (&prepared.job, worker.context());
     let mut loss = None;
     let arrange = async {
@@ -76,7 +76,7 @@ async fn in_new_pods(
     let (_locks, launcher, logins) =
         match cancel.run_until_cancelled(arrange).await.unwrap_or(Err(Stop::Cancelled)) {
             Ok(arranged) => arranged,
-            Err(stop) => return Outcome { result: stop.into(), loss, had_real_login: false },
+            Err(stop) => return PodRun { result: stop.into(), loss, had_real_login: false },
         };
     let (had_real_login, stop) = (logins.are_real(context, job), cancel.child_token());
     let attempt = AttemptContext::new(worker, prepared, &launcher, logins, ServiceGroup::new(job));
@@ -90,7 +90,7 @@ async fn in_new_pods(
         never = stop_at_a_loss => never,
     };
     let may_be_its_effect = result.verdict.is_failure() || result.verdict == Verdict::Cancelled;
-    Outcome { loss: launcher.losses.so_far().filter(|_| may_be_its_effect), result, had_real_login }
+    PodRun { loss: launcher.losses.so_far().filter(|_| may_be_its_effect), result, had_real_login }
 }
 
 /// What the lost pods gave must not be taken for the next ones' work.

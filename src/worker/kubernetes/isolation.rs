@@ -8,7 +8,7 @@ use super::KubernetesWorker;
 use super::container::PodContainer;
 use super::launcher::{idle_pod, patience};
 use super::loss::Losses;
-use super::placing::Placed;
+use super::placing::RunningPods;
 use crate::cluster::PodSpec;
 use crate::error::JobError;
 use crate::worker::Inspect;
@@ -37,7 +37,7 @@ async fn gets_out(worker: &KubernetesWorker, job: &JobContainers) -> Result<bool
     let open =
         PodSpec { purpose: "isolation check".to_owned(), ..idle_pod(worker, &job.resources[0], lend::SHELL) };
     let closed = PodSpec { group: Some(worker.cluster.create_group(true).await?), ..open.clone() };
-    let Placed { pods, room: _room } =
+    let RunningPods { pods, reservation: _reservation } =
         worker.placer.place(&[open, closed], patience(&job.job).min(MOST_PATIENCE)).await?;
     let [(server, address), (client, _)] = pods.try_into().map_err(|_| anyhow!("a pod is missing"))?;
     let [server, client] = [server, client].map(|pod| PodContainer::new(pod, lend::SHELL, Losses::default()));

@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use super::KubernetesWorker;
 use super::container::PodContainer;
 use super::loss::{Loss, Losses};
-use super::placing::{Placed, Room};
+use super::placing::{Reservation, RunningPods};
 use crate::cluster::{Claim, MemoryFolder, PodSpec};
 use crate::engine::{Owner, Stdio};
 use crate::plan::{self, Job};
@@ -41,7 +41,7 @@ pub struct PodLauncher<'a> {
     /// The lines for each pod's `/etc/hosts`. Names need no Service or DNS, and are this attempt's alone.
     hosts: Option<String>,
     pub losses: Losses,
-    _room: Room,
+    _reservation: Reservation,
 }
 
 impl<'a> PodLauncher<'a> {
@@ -77,12 +77,18 @@ impl<'a> PodLauncher<'a> {
             });
             shells.push(shell);
         }
-        let Placed { pods, room } = worker.placer.place(&specs, patience(job)).await?;
+        let RunningPods { pods, reservation } = worker.placer.place(&specs, patience(job)).await?;
         let lines = pods.iter().zip(&names).map(|((_, address), name)| format!("{address} {name}\n"));
         let (hosts, losses) = (has_services.then(|| lines.collect()), Losses::default());
         let containers = (pods.into_iter().zip(shells))
             .map(|((pod, _), shell)| Some(PodContainer::new(pod, shell, losses.clone())));
-        Ok(Self { worker, waiting: Mutex::new(containers.collect()), hosts, losses, _room: room })
+        Ok(Self {
+            worker,
+            waiting: Mutex::new(containers.collect()),
+            hosts,
+            losses,
+            _reservation: reservation,
+        })
     }
 
     async fn fill_pod(&self, launch: &Launch<'_>) -> Result<Filled<PodContainer>> {

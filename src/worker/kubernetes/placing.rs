@@ -31,22 +31,22 @@ pub struct Placer {
 }
 
 /// Running pods and their addresses, in the order of their specs.
-pub struct Placed {
+pub struct RunningPods {
     pub pods: Vec<(Pod, String)>,
-    pub room: Room,
+    pub reservation: Reservation,
 }
 
 /// Others wait for this to be dropped, without a limit.
-pub struct Room(watch::Sender<usize>);
+pub struct Reservation(watch::Sender<usize>);
 
-impl Drop for Room {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.0.send_modify(|placed| *placed -= 1);
     }
 }
 
 /// Why an attempt last had to wait.
-type Obstacle = Mutex<String>;
+type WaitReason = Mutex<String>;
 
 impl Placer {
     pub fn new(cluster: Cluster, events: Sender) -> Self {
@@ -54,30 +54,30 @@ impl Placer {
     }
 
     /// It waits for room while the run has other pods, and for `patience` once it has none.
-    pub async fn place(&self, specs: &[PodSpec], patience: Duration) -> Result<Placed> {
-        let obstacle = Mutex::new("no scheduler took its pod".to_owned());
+    pub async fn place(&self, specs: &[PodSpec], patience: Duration) -> Result<RunningPods> {
+        let reason = Mutex::new("no scheduler took its pod".to_owned());
         let pods = tokio::select! {
-            pods = self.schedule(specs, &obstacle) => pods?,
+            pods = self.schedule(specs, &reason) => pods?,
             () = self.stands_still_for(patience) => {
-                let obstacle = obstacle.lock().expect("no holder panics");
-                bail!("not started after {}, as {obstacle}", format_duration(patience))
+                let reason = reason.lock().expect("no holder panics");
+                bail!("not started after {}, as {reason}", format_duration(patience))
             }
         };
         self.placed.send_modify(|placed| *placed += 1);
-        let room = Room(self.placed.clone());
+        let reservation = Reservation(self.placed.clone());
         let addresses = try_join_all(pods.iter().map(|pod| started(pod, patience))).await?;
-        Ok(Placed { pods: pods.into_iter().zip(addresses).collect(), room })
+        Ok(RunningPods { pods: pods.into_iter().zip(addresses).collect(), reservation })
     }
 
-    async fn schedule(&self, specs: &[PodSpec], obstacle: &Obstacle) -> Result<Vec<Pod>> {
-        if let Some(pods) = self.try_to_schedule(specs, specs.len() == 1, obstacle).await? {
+    async fn schedule(&self, specs: &[PodSpec], reason: &WaitReason) -> Result<Vec<Pod>> {
+        if let Some(pods) = self.try_to_schedule(specs, specs.len() == 1, reason).await? {
             return Ok(pods);
         }
         loop {
             let _turn = self.turn.lock().await;
             let tries = async {
                 loop {
-                    if let Some(pods) = self.try_to_schedule(specs, true, obstacle).await? {
+                    if let Some(pods) = self.try_to_schedule(specs, true, reason).await? {
                         return Ok(pods);
                     }
                     tokio::time::sleep(ASK_QUOTA_EVERY).await;
@@ -94,14 +94,14 @@ impl Placer {
         &self,
         specs: &[PodSpec],
         waits_for_nodes: bool,
-        obstacle: &Obstacle,
+        reason: &WaitReason,
     ) -> Result<Option<Vec<Pod>>> {
         let mut pods = Vec::new();
         for spec in specs {
             match self.cluster.create_pod(spec.clone()).await? {
                 Creation::Created(pod) => pods.push(pod),
                 Creation::QuotaIsFull(words) => {
-                    self.meet(obstacle, "the namespace's quota is full", &words);
+                    self.note_wait(reason, "the namespace's quota is full", &words);
                     return Ok(None);
                 }
             }
@@ -110,7 +110,7 @@ impl Placer {
             if let PodState::Unscheduled(Some(words)) =
                 pod.until(|it| *it != PodState::Unscheduled(None)).await
             {
-                self.meet(obstacle, "no node has room", &words);
+                self.note_wait(reason, "no node has room", &words);
                 if !waits_for_nodes {
                     return Ok(None);
                 }
@@ -120,9 +120,9 @@ impl Placer {
         Ok(Some(pods))
     }
 
-    fn meet(&self, obstacle: &Obstacle, what: &str, words: &str) {
+    fn note_wait(&self, reason: &WaitReason, what: &str, words: &str) {
         self.events.notice(format!("jobs wait, as {what}"));
-        *obstacle.lock().expect("no holder panics") = format!("{what}: {words}");
+        *reason.lock().expect("no holder panics") = format!("{what}: {words}");
     }
 
     async fn stands_still_for(&self, limit: Duration) {

@@ -38,15 +38,15 @@ async fn prepare_container(
     if needs_shell && !images.has_shell(&prepared.base.details).await? {
         return Err(launch::no_shell(&container.image));
     }
-    let mut lenders = Vec::new();
+    let mut tools = Vec::new();
     for (folder, name) in &container.tools {
-        lenders.push((folder.as_str(), name.as_str(), images.get(name).await?));
+        tools.push((folder.as_str(), name.as_str(), images.get(name).await?));
     }
     let below = builder.with_setup(job, container, &prepared.base).await?;
-    prepared.stale |= below.stale || lenders.iter().any(|(.., image)| image.stale);
+    prepared.stale |= below.stale || tools.iter().any(|(.., image)| image.stale);
     let claims = add_caches(worker, job, container, &below, &mut prepared).await?;
 
-    let mut key = key_of(&prepared, &below, &lenders, &images.busybox().await?);
+    let mut key = key_of(&prepared, &below, &tools, &images.busybox().await?);
     let mut staged = below.details.id.clone();
     if container.checkout {
         let spec = stage_spec(job, container, &below, prepared.account.owner, &claims);
@@ -56,7 +56,7 @@ async fn prepare_container(
         key.add(if stager.has_drifted() { staged.clone() } else { stager.contents(spec).await? });
     }
     let key = key.finish();
-    let publish = publish(worker, &key, &staged, &prepared, &lenders).boxed();
+    let publish = publish(worker, &key, &staged, &prepared, &tools).boxed();
     let image = worker.published.get(key.clone(), publish).await?;
     Ok(PreparedContainer { image, ..prepared })
 }
@@ -82,10 +82,10 @@ async fn add_caches(
 }
 
 /// A folder of `tools`, the name of the image that lends it, and that image.
-type Lender<'a> = (&'a str, &'a str, Arc<ReadyImage>);
+type ToolSource<'a> = (&'a str, &'a str, Arc<ReadyImage>);
 
 /// All but the checkout. Nothing in it is one machine's or one engine's own, so another finds the same image.
-fn key_of(prepared: &PreparedContainer, below: &ReadyImage, lenders: &[Lender], busybox: &[u8]) -> Digest {
+fn key_of(prepared: &PreparedContainer, below: &ReadyImage, tools: &[ToolSource], busybox: &[u8]) -> Digest {
     let contents = |image: &ImageDetails| json!([image.platform, image.config.diff_ids]);
     let mut key = Digest::new("pod image 1");
     let described = json!([
@@ -93,7 +93,7 @@ fn key_of(prepared: &PreparedContainer, below: &ReadyImage, lenders: &[Lender], 
         Vec::from_iter(below.details.variables()),
         prepared.account,
         Vec::from_iter(prepared.caches.iter().map(|cache| &cache.target)),
-        Vec::from_iter(lenders.iter().map(|(folder, _, image)| (folder, contents(&image.details)))),
+        Vec::from_iter(tools.iter().map(|(folder, _, image)| (folder, contents(&image.details)))),
     ]);
     key.add(env!("CARGO_PKG_VERSION")).add(described.to_string()).add(busybox);
     key
@@ -105,7 +105,7 @@ async fn publish(
     key: &str,
     staged: &str,
     prepared: &PreparedContainer,
-    lenders: &[Lender<'_>],
+    tools: &[ToolSource<'_>],
 ) -> Result<String> {
     let (engine, context, registry) = (worker.builder.engine(), worker.context(), &worker.registry);
     if let Some(reference) = registry.find(key).await {
@@ -118,7 +118,7 @@ async fn publish(
     // The pack's files and those of `needs` are unpacked there later, by the pod's user.
     for_account.folders.insert(PACK_FOLDER.into());
     let mut layer = TopLayer { busybox: worker.images().busybox().await?, for_account, tools: Vec::new() };
-    for (folder, name, image) in lenders {
+    for (folder, name, image) in tools {
         layer.tools.push(Tools::fetch(engine, name, &image.details, folder, context.live.folder()).await?);
     }
     let below = engine.image(staged).await?.context("the engine lost an image")?;

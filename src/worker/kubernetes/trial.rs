@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::Registry;
 use super::container::PodContainer;
 use super::loss::Losses;
-use super::placing::{Placed, Placer};
+use super::placing::{Placer, RunningPods};
 use crate::cluster::{Claim, Cluster, PodSpec};
 use crate::engine::{Engine, ImageDetails};
 use crate::event;
@@ -60,7 +60,7 @@ async fn run_in_pod(
         ..Default::default()
     };
     let (unheard, _) = event::channel();
-    let Placed { mut pods, .. } = Placer::new(cluster.clone(), unheard).place(&[spec], PATIENCE).await?;
+    let RunningPods { mut pods, .. } = Placer::new(cluster.clone(), unheard).place(&[spec], PATIENCE).await?;
     let container = PodContainer::new(pods.remove(0).0, lend::SHELL, Losses::default());
     container.attach().await?;
     let (code, complaint) =
