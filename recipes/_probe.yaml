@@ -6,6 +6,8 @@ tools: { /ocdock/node_modules: probe-deps }
 env:
   # OpenClaw loads thousands of modules, and with more room for new objects it collects less often.
   NODE_OPTIONS: --disable-warning=ExperimentalWarning --max-semi-space-size=64
+# OpenClaw keeps a core busy, and its own time limits fail a job that gets less.
+cores: 1
 junit: /tmp/probe-steps.xml
 timeout: 15m
 output:

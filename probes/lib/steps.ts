@@ -7,6 +7,7 @@ import { unmatchedPrompt } from "./provider.ts";
 
 const EXIT_SKIPPED = 77;
 const REASON_LENGTH = 500;
+const FIRST_POLL_MS = 10;
 const POLL_MS = 250;
 const MOCK_POLL_MS = 2000;
 
@@ -161,10 +162,10 @@ export async function waitFor<T>(
   timeoutMs = 120_000,
 ): Promise<Exclude<NonNullable<T>, false>> {
   const deadline = Date.now() + timeoutMs;
-  for (;;) {
+  for (let pause = FIRST_POLL_MS; ; pause = Math.min(2 * pause, POLL_MS)) {
     const value = await check();
     if (value) return value as Exclude<NonNullable<T>, false>;
     if (Date.now() > deadline) throw new Error(`waited ${timeoutMs / 1000}s for ${what}`);
-    await sleep(POLL_MS);
+    await sleep(pause);
   }
 }

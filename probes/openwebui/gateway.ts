@@ -1,6 +1,6 @@
 // The gateway service of the openwebui lane: OpenAI's chat API, served to the job's network.
 import { isMock, numberEnv, requiredEnv } from "../lib/env.ts";
-import { startGateway, untilExit } from "../lib/gateway.ts";
+import { NO_MEMORY, startGateway, untilExit } from "../lib/gateway.ts";
 import { ownRuntime } from "../lib/openai.ts";
 import { OpenClaw } from "../lib/openclaw.ts";
 import { mockUrl, reachesPrivateResponsesApi } from "../lib/provider.ts";
@@ -21,7 +21,7 @@ await service(async () => {
       isMock && !reachesPrivateResponsesApi() ? [{ id, name: id, api: "openai-completions" }] : [],
     ...ownRuntime(knows, "models.providers.*"),
   };
-  claw.configure({
+  claw.configure(NO_MEMORY, {
     gateway: { http: { endpoints: { chatCompletions: { enabled: true } } } },
     plugins: { allow: ["openai"] },
     models: { providers: { openai } },
