@@ -6,8 +6,8 @@ import { isMock } from "../lib/env.ts";
 import { beginStep, failStep, passStep, probe, skip, skipStep, step } from "../lib/steps.ts";
 import { atLeast } from "../lib/version.ts";
 import { checkBinding } from "./bind.ts";
+import { prepareBridge } from "./bridge.ts";
 import { prepareCell } from "./cell.ts";
-import { withBridgeSetUp } from "./launcher.ts";
 
 const TEST = "src/gateway/gateway-acp-bind.live.test.ts";
 const TEST_REACHES_AGENT = "2026.4.25";
@@ -43,10 +43,10 @@ await probe("acp-bind", async () => {
     return checkBinding(cli, command);
   }
   const env = {
+    ...(await prepareBridge()),
     OPENCLAW_LIVE_ACP_BIND: "1",
     OPENCLAW_LIVE_ACP_BIND_AGENT: cli.name,
-    OPENCLAW_LIVE_ACP_BIND_AGENT_COMMAND:
-      command === cli.acp.command ? withBridgeSetUp(command) : command,
+    OPENCLAW_LIVE_ACP_BIND_AGENT_COMMAND: command,
     // The job's home is a copy already, and a token refreshed in Vitest's second copy is lost.
     OPENCLAW_LIVE_USE_REAL_HOME: "1",
   };

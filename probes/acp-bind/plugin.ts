@@ -42,6 +42,11 @@ export function acpConfig(agent: string, command: string): { config: Config; has
   return { config, hasTools };
 }
 
+export function pluginDependencies(): Record<string, string> {
+  const path = [BUNDLED, INSTALLED].map((folder) => `${folder}/package.json`).find(existsSync);
+  return (path && JSON.parse(readFileSync(path, "utf8")).dependencies) || {};
+}
+
 function findPlugin(): string {
   const folder = [BUNDLED, INSTALLED].find((path) => existsSync(`${path}/openclaw.plugin.json`));
   if (folder) return folder;

@@ -66,9 +66,16 @@ export const AGENT_CLIS: AgentCli[] = [
         writeAtHome(".codex/auth.json", JSON.stringify({ OPENAI_API_KEY: key }));
       }
       if (!isMock) return;
-      const provider = `{ name = "mock", base_url = "${mockUrl()}/v1", requires_openai_auth = true }`;
-      const config = `model = "${this.model}"\nmodel_provider = "mock"\nmodel_providers.mock = ${provider}\n`;
-      writeAtHome(".codex/config.toml", config);
+      const config = [
+        `model = "${this.model}"`,
+        'model_provider = "mock"',
+        // OpenClaw copies a provider for its ACP sessions only from a table with a header.
+        "[model_providers.mock]",
+        'name = "mock"',
+        `base_url = "${mockUrl()}/v1"`,
+        "requires_openai_auth = true",
+      ];
+      writeAtHome(".codex/config.toml", `${config.join("\n")}\n`);
     },
   },
   {

@@ -1,9 +1,11 @@
 // The checkout's own test of a CLI backend, and proof that the CLI took part in it.
 import assert from "node:assert/strict";
-import { type AgentCli, assertTookPart } from "../agents/clis.ts";
+import { assertTookPart } from "../agents/clis.ts";
 import { checkCron } from "../agents/cron.ts";
-import { chatTurn } from "../lib/agent.ts";
+import { agentTurn, assertHas, chatTurn } from "../lib/agent.ts";
 import { checkoutSays, runLiveTest } from "../lib/checkout.ts";
+import { codeImage } from "../lib/image.ts";
+import { readImage } from "../lib/prompts.ts";
 import { beginStep, failStep, passStep, probe, skip, step } from "../lib/steps.ts";
 import { PREFIX, prepareCell, setting } from "./cell.ts";
 import { SESSION, startBackend } from "./gateway.ts";
@@ -14,10 +16,8 @@ const PROGRESS = /\[gateway-cli-live\] (?!cleanup)([\w-]+):(start|done)\b/;
 
 await probe("cli-backend", async () => {
   const { cli, model } = prepareCell();
-  // Where the checkout's own lane leaves the test's MCP step off, nothing keeps that step working.
-  const ownMcpStep =
-    !setting("MCP_PROBE") && checkoutSays(THEIR_LANE, /\nexport \w+_MCP_PROBE=.*:-0/);
-  if (ownMcpStep) process.env[`${PREFIX}MCP_PROBE`] = "0";
+  const ownImageStep = takeOver("IMAGE_PROBE");
+  const ownMcpStep = takeOver("MCP_PROBE");
   for (const name of ["IMAGE_PROBE", "MCP_PROBE", "RESUME_PROBE"])
     process.env[PREFIX + name] ||= "1";
   process.env[`${PREFIX}DISABLE_MCP_CONFIG`] ||= "0";
@@ -47,13 +47,30 @@ await probe("cli-backend", async () => {
     assert.ok(token, `${TEST} did not print its nonce`);
     return assertTookPart(cli, token);
   });
-  if (ownMcpStep)
-    await step("a cron job asked for in chat is added over MCP", () => addsCronJob(cli, model));
-});
+  if (!ownImageStep && !ownMcpStep) return;
 
-async function addsCronJob(cli: AgentCli, model: string): Promise<void> {
   const { claw, gateway } = await startBackend(cli, model);
   const rpc = await gateway.connect();
-  await checkCron(claw, gateway, SESSION, (prompt) => chatTurn(rpc, SESSION, prompt));
-  await assertTookPart(cli, "This is a test of your tools");
+  if (ownImageStep) {
+    await step("an attached image is read", async () => {
+      const { code, attachment } = codeImage();
+      const { text } = await agentTurn(rpc, SESSION, readImage(), { attachments: [attachment] });
+      assertHas(text, code);
+      await assertTookPart(cli, readImage());
+    });
+  }
+  if (ownMcpStep) {
+    await step("a cron job asked for in chat is added over MCP", async () => {
+      await checkCron(claw, gateway, SESSION, (prompt) => chatTurn(rpc, SESSION, prompt));
+      await assertTookPart(cli, "This is a test of your tools");
+    });
+  }
+});
+
+/** Where the checkout's own lane leaves a step of the test off, nothing keeps that step working. */
+function takeOver(flag: string): boolean {
+  const isOff = checkoutSays(THEIR_LANE, new RegExp(`\nexport ${PREFIX}${flag}=.*:-0`));
+  if (setting(flag) || !isOff) return false;
+  process.env[PREFIX + flag] = "0";
+  return true;
 }
