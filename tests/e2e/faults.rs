@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use rustix::process::Signal;
 
-use crate::harness::{IMAGE, Project, Run, docker, on_hangup, wait_until};
+use crate::harness::{IMAGE, Project, Run, docker, on_signal, wait_until};
 
 const SLEEPER: &str = "services: { db: { run: sleep 1000 } }\nrun: echo started; sleep 1000";
 
@@ -32,7 +32,7 @@ fn a_signal_cancels_with_its_exit_code_and_leaves_nothing() {
 fn under_nohup_a_hangup_stops_nothing() {
     let project = Project::new();
     let mut command = project.recipe("r", "run: until [ -e /tmp/go ]; do sleep 0.1; done").command("r");
-    on_hangup(&mut command, libc::SIG_IGN);
+    on_signal(&mut command, libc::SIGHUP, libc::SIG_IGN);
     let run = project.start(&mut command);
     run.wait_until("it runs", |run| run.running().len() == 1);
     run.signal(Signal::HUP);

@@ -145,8 +145,10 @@ impl Project {
             command.args(&self.run_flags);
         }
         command.args(words(args)).envs(self.env.iter().cloned());
-        // The tests themselves may run under `nohup`.
-        on_hangup(&mut command, libc::SIG_DFL);
+        // The tests themselves may run under `nohup`, or in the background of a script, and so ignore these.
+        for signal in [libc::SIGHUP, libc::SIGINT] {
+            on_signal(&mut command, signal, libc::SIG_DFL);
+        }
         command
     }
 
@@ -355,10 +357,10 @@ impl Drop for Run {
     }
 }
 
-pub fn on_hangup(command: &mut Command, action: libc::sighandler_t) {
+pub fn on_signal(command: &mut Command, signal: libc::c_int, action: libc::sighandler_t) {
     let set = move || {
         // SAFETY: `signal` may be called between fork and exec.
-        unsafe { libc::signal(libc::SIGHUP, action) };
+        unsafe { libc::signal(signal, action) };
         Ok(())
     };
     // SAFETY: the closure does nothing else.
