@@ -180,6 +180,7 @@ impl<'a, C: Container> AttemptContext<'a, C> {
             is_first_process: false,
             lend_shell: false,
             extra_file: None,
+            hidden_variables: &[],
         }
     }
 

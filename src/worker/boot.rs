@@ -12,6 +12,8 @@ pub const READY_LINE: &[u8] = b"ocdock: container ready\n";
 pub struct Boot<'a> {
     pub home: &'a str,
     pub workdir: &'a str,
+    /// Removed before `env` is set.
+    pub unset: &'a [&'a str],
     pub env: BTreeMap<String, String>,
     /// For `ready.http`, a line each.
     pub headers: &'a str,
@@ -47,6 +49,7 @@ impl Boot<'_> {
     fn enter(&self) -> String {
         let mut enter =
             format!("cd -- {} || exit 125\nocdock_headers={}\n", quote(self.workdir), quote(self.headers));
+        enter.extend(self.unset.iter().map(|name| format!("unset {}\n", quote(name))));
         let mut by_env = String::new();
         for (name, value) in &self.env {
             let pair = format!("{name}={value}");

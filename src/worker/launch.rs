@@ -39,6 +39,8 @@ pub struct Launch<'a> {
     /// Its image has no `sh`.
     pub lend_shell: bool,
     pub extra_file: Option<PackFile>,
+    /// Variables that the system gives every container, and that a job is not to see.
+    pub hidden_variables: &'a [&'a str],
 }
 
 /// A container that has its files, and waits for its settings.
@@ -103,6 +105,7 @@ impl Launch<'_> {
         Boot {
             home,
             workdir: &self.prepared.workdir,
+            unset: self.hidden_variables,
             env,
             headers: &headers,
             has_logins: !self.grant.files.is_empty(),

@@ -186,6 +186,24 @@ fn without_a_claim_a_retry_gets_an_empty_cache_and_hands_its_artifacts_over() {
 
 #[test]
 #[ignore = "needs `make test-cluster`"]
+fn a_job_has_its_limits_and_none_of_the_kubelets_variables() {
+    let project = Namespace::new().project();
+    project.recipe(
+        "shows",
+        r"
+        cpus: 0.25
+        env: { KUBERNETES_PORT: own }
+        run: |
+          env | grep KUBERNETES
+          cd /sys/fs/cgroup
+          cat cpu.max cpu/cpu.cfs_quota_us 2>/dev/null | cut -d ' ' -f 1
+        ",
+    );
+    assert_eq!(project.run("shows").exits(0).log("shows"), "KUBERNETES_PORT=own\n25000\n");
+}
+
+#[test]
+#[ignore = "needs `make test-cluster`"]
 fn a_shells_ports_lead_to_its_pods() {
     let (project, big) = (Namespace::new().project(), noise(1 << 20));
     project.file("big", &big).recipe(

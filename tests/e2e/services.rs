@@ -194,8 +194,7 @@ fn names_with_dots_reach_the_program() {
     );
     let run = project.run("r").exits(0);
     let service = run.read("logs/r@search.log");
-    let mut dotted: Vec<_> =
-        service.lines().filter(|line| line.split('=').next().unwrap().contains('.')).collect();
+    let mut dotted: Vec<_> = service.lines().filter(|line| line.contains(".")).collect();
     dotted.sort();
     assert_eq!(dotted, ["both.of-them=it's $X", "from.image=1"]);
     assert!(run.log("r").contains("of.job=2"));

@@ -120,6 +120,7 @@ impl DockerWorker {
             is_first_process: false,
             lend_shell: false,
             extra_file: None,
+            hidden_variables: &[],
         };
         let network = self.images.build_network().map_or(Attachment::EngineDefault, Attachment::Named);
         let placement =

@@ -27,6 +27,17 @@ use crate::worker::prepared::{JobContainers, PreparedContainer};
 use crate::worker::upload::Upload;
 use crate::worker::{Inspect, boot, lend};
 
+/// A kubelet always sets these. Programs that see them act otherwise than on an engine.
+const API_VARIABLES: [&str; 8] = [
+    "KUBERNETES_PORT",
+    "KUBERNETES_PORT_443_TCP",
+    "KUBERNETES_PORT_443_TCP_ADDR",
+    "KUBERNETES_PORT_443_TCP_PORT",
+    "KUBERNETES_PORT_443_TCP_PROTO",
+    "KUBERNETES_SERVICE_HOST",
+    "KUBERNETES_SERVICE_PORT",
+    "KUBERNETES_SERVICE_PORT_HTTPS",
+];
 const HOSTS_FILE: &str = "/etc/hosts";
 /// What a job that states no `cores` asks for. Jobs wait a lot, so two share a CPU.
 const DEFAULT_CPUS: f64 = 0.5;
@@ -105,7 +116,7 @@ impl<'a> PodLauncher<'a> {
         if !upload.is_empty() {
             container.upload(move |out| upload.write_tar(out)).await?;
         }
-        let idle = Launch { idle: true, ..launch.clone() };
+        let idle = Launch { idle: true, hidden_variables: &API_VARIABLES, ..launch.clone() };
         let settings = idle.settings(&context.proxies, BTreeMap::new(), login_folder.is_some());
         Ok(Filled { container, settings, login_folder: None })
     }
