@@ -1,6 +1,7 @@
 name: openclaw
 recognise: { file: package.json, matches: '"name":\s*"openclaw"' }
 package: openclaw
+packing: package
 image: live
 profile: ${{ env.OPENCLAW_PROFILE_FILE || '~/.profile' }}
 flags:
