@@ -17,6 +17,8 @@ use crate::engine::Owner;
 pub(super) const MAIN: &str = "main";
 const CLAIM_VOLUME: &str = "claim";
 const PURPOSE_ANNOTATION: &str = "ocdock.purpose";
+const AS_ROOT_MEMORY: u64 = 32 << 20;
+const AS_ROOT_CPUS: f64 = 0.25;
 /// How long a pod stays on a node that the cluster has given up on. The default is five minutes.
 const SECONDS_ON_LOST_NODE: u64 = 5;
 
@@ -175,13 +177,11 @@ fn manifest(spec: &PodSpec, mut metadata: Value) -> Value {
 
 fn containers(spec: &PodSpec) -> Vec<Value> {
     let millicores = |cpus: f64| format!("{}m", (cpus * 1000.0).ceil());
-    let mut limits = json!({});
-    if let Some(memory) = spec.memory {
-        limits["memory"] = json!(memory);
-    }
-    if let Some(cpus) = spec.cpus {
-        limits["cpu"] = json!(millicores(cpus));
-    }
+    let resources = |memory: Option<u64>, cpus: Option<f64>, requested_cpus: f64| {
+        let memory = memory.map(|bytes| ("memory", json!(bytes)));
+        let limits = memory.into_iter().chain(cpus.map(|cpus| ("cpu", json!(millicores(cpus)))));
+        json!({ "limits": Value::from_iter(limits), "requests": { "cpu": millicores(requested_cpus) } })
+    };
     let in_memory = (spec.in_memory.iter().enumerate())
         .map(|(number, folder)| json!({ "name": memory_volume(number), "mountPath": folder.target }));
     let claimed = (spec.claim.iter().flat_map(|claim| &claim.folders))
@@ -194,7 +194,7 @@ fn containers(spec: &PodSpec) -> Vec<Value> {
         "stdin": true,
         "stdinOnce": true,
         "securityContext": { "runAsUser": spec.user.uid, "runAsGroup": spec.user.gid },
-        "resources": { "limits": limits, "requests": { "cpu": millicores(spec.requested_cpus) } },
+        "resources": resources(spec.memory, spec.cpus, spec.requested_cpus),
         "volumeMounts": Vec::from_iter(in_memory.chain(claimed.clone())),
     });
     let as_root = spec.as_root.as_ref().map(|command| {
@@ -203,8 +203,8 @@ fn containers(spec: &PodSpec) -> Vec<Value> {
             "image": spec.image,
             "command": escaped(command),
             "securityContext": { "runAsUser": 0 },
-            // A quota on requests refuses a container that states none.
-            "resources": { "requests": { "cpu": millicores(0.0) } },
+            // A quota refuses a pod unless each of its containers states what the quota counts.
+            "resources": resources(spec.memory.and(Some(AS_ROOT_MEMORY)), spec.cpus.and(Some(AS_ROOT_CPUS)), 0.0),
             "volumeMounts": Vec::from_iter(claimed),
         })
     });

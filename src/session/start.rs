@@ -121,7 +121,8 @@ impl Session {
             },
             proxies: proxies.clone(),
             secrets: project.caller.secrets.clone(),
-            jobs: options.jobs,
+            // Under `--kube` that is the cluster's share, and the engine would drown in as many builds.
+            jobs: options.jobs.filter(|_| !options.kube),
             images: self.plan.images.clone(),
             pack: project.pack.files.clone(),
             pack_id: project.source.path().map(|path| path.display().to_string()).unwrap_or_default(),

@@ -306,9 +306,9 @@ fn a_pod_that_cannot_be_placed_or_pulled_is_an_error_with_the_clusters_reason() 
 fn a_full_quota_makes_jobs_wait_and_none_holds_half_its_pods() {
     let namespace = Namespace::new();
     let project = namespace.project();
-    let services = "services: { idle: { run: sleep 600 } }";
-    project.recipe("pair", &format!("{{ matrix: {{ n: [1, 2, 3] }}, user: app, {services}, run: 'true' }}"));
-    namespace.kubectl("create quota few --hard pods=2,requests.cpu=4");
+    let keys = "user: app, memory: 64m, services: { idle: { memory: 64m, run: sleep 600 } }";
+    project.recipe("pair", &format!("{{ matrix: {{ n: [1, 2, 3] }}, {keys}, run: 'true' }}"));
+    namespace.kubectl("create quota few --hard pods=2,requests.cpu=4,limits.memory=1Gi");
     wait_until("the quota counts", || {
         namespace.kubectl("get quota few -o jsonpath={.status.used.pods}") == "0"
     });
