@@ -10,8 +10,7 @@ import { OpenClaw } from "../lib/openclaw.ts";
 import { APP } from "../lib/version.ts";
 
 export const TARBALL = "/opt/package/openclaw.tgz";
-
-const PREFIX = join(homedir(), ".npm-global");
+export const PREFIX = join(homedir(), ".npm-global");
 
 /** The job's user, with a prefix of their own. Their npm takes every package from the image's cache. */
 export function user(): OpenClaw {
