@@ -1,6 +1,8 @@
 //! Builds an image unless its tag exists, with one process at it at a time.
 
+use std::fs::{self, Permissions};
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -134,8 +136,10 @@ impl Images {
         pack::write_files(&self.sources.pack.under(folder)?, &copy)?;
         if let Some(tarball) = tarball {
             let stored = subject::tarball::stored(&self.state, tarball)?;
-            std::fs::copy(&stored, copy.join(folder).join(tarball.stored_name()))
-                .with_context(|| format!("cannot copy {}", stored.display()))?;
+            let in_context = copy.join(folder).join(tarball.stored_name());
+            fs::copy(&stored, &in_context).with_context(|| format!("cannot copy {}", stored.display()))?;
+            // The stored one is private, and a build may read this one as any user.
+            fs::set_permissions(&in_context, Permissions::from_mode(0o644))?;
         }
         Ok(Arc::new(Snapshot::scan_whole(&copy)?))
     }

@@ -6,15 +6,17 @@ use std::path::PathBuf;
 
 use crate::harness::{IMAGE, Project, Run, write};
 
-/// `read` prints what the installed package holds, and fails on `bad`. `pack` packs the checkout's `content`.
+/// A user who is not root installs the package. `read` prints what it holds, and fails on `bad`.
+/// `pack` packs the checkout's `content`.
 fn project() -> Project {
     let project = Project::new();
     project.pack_file("pack.yaml", format!("image: {IMAGE}\npackage: example\npacking: pack\n"));
     project.pack_file("images/app/image.yaml", "args: { TARBALL: '${{ tarball }}' }");
     project.image(
         "app",
-        "ARG TARBALL\nCOPY . /context\nRUN mkdir /package; echo published >/package/content; \
-         [ -z \"$TARBALL\" ] || tar -xzf \"/context/$TARBALL\" -C /",
+        "ARG TARBALL\nCOPY . /context\nRUN mkdir /package; chown 1000 /package\nUSER 1000\n\
+         RUN echo published >/package/content; \
+         [ -z \"$TARBALL\" ] || tar -xzf \"/context/$TARBALL\" -C /package --strip-components 1",
     );
     project.recipe(
         "read",
