@@ -127,7 +127,7 @@ async function checkChanges(chat: Chat, plugin: Plugin, bundle: Bundle): Promise
     const reply = await chat.say(`/plugin show ${id}`);
     for (const fact of ['"enabled": true', ...facts]) assertHas(reply, fact);
   };
-  await step(`the gateway serves ${plugin.id}`, () => chat.assertServed(plugin));
+  await step(`the gateway serves ${plugin.id}`, () => chat.awaitServed(plugin));
   await step("/plugin show has the new plugin and its method", () =>
     shows(plugin.id, '"status": "loaded"', `"${plugin.id}.ping"`),
   );

@@ -40,6 +40,16 @@ export class Chat {
     assert.deepEqual(await this.call(`${id}.ping`, {}), { version, secret });
   }
 
+  /** A gateway that loads a new plugin by restarting itself first finishes the replies under way. */
+  async awaitServed(plugin: Plugin): Promise<void> {
+    const isServed = () =>
+      this.assertServed(plugin).then(
+        () => true,
+        (error) => (/unknown method/.test(error.message) ? false : Promise.reject(error)),
+      );
+    await waitFor(`the gateway to know ${plugin.id}.ping`, isServed);
+  }
+
   private async send(message: string): Promise<string> {
     const sessionKey = nonce("plugins");
     await this.call("chat.send", { sessionKey, message, idempotencyKey: randomUUID() });
