@@ -3,4 +3,4 @@ extends: _suite
 matrix:
   kind: [channels, plugins]
 git: true
-run: node /ocdock/probes/in-checkout.ts "test:contracts:$MATRIX_KIND" "$@"
+run: node /ocdock/probes/in-checkout.ts --no-dist "test:contracts:$MATRIX_KIND" "$@"
