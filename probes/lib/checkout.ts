@@ -11,12 +11,13 @@ import {
   readFileSync,
   symlinkSync,
 } from "node:fs";
-import { tmpdir } from "node:os";
+import { homedir, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { stripVTControlCharacters } from "node:util";
 import { CauseFinder } from "./cause.ts";
 import { inheritedEnv } from "./env.ts";
+import { writeFiles } from "./files.ts";
 import type { Env } from "./openclaw.ts";
 import { APP } from "./version.ts";
 
@@ -51,6 +52,8 @@ export function prepareCheckout({ dist = true } = {}): Env {
   }
   const bin = mkdtempSync(join(tmpdir(), "bin-"));
   symlinkSync(PNPM, join(bin, "pnpm"));
+  // pnpm hands its scripts no setting that is false, and a pnpm in them would fetch another version.
+  writeFiles(homedir(), { ".config/pnpm/rc": "manage-package-manager-versions=false\n" });
   const env: Env = {
     ...inheritedEnv(),
     ...PNPM_AS_IS,
