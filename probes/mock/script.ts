@@ -6,6 +6,9 @@ const CONTEXT =
 
 export type Reply = { content: string } | { toolCalls: { name: string; arguments: string }[] };
 
+/** Droid offers the tools of an MCP server only after a call of this one has found them. */
+const SEARCH = "ToolSearch";
+
 export type Turn = {
   /** The user's messages since the last reply. Callers add context after the prompt itself. */
   prompt: string;
@@ -14,8 +17,9 @@ export type Turn = {
   /** What the model said in earlier turns. */
   replies: string;
   tools: string[];
-  /** What this turn's tool calls have returned so far. */
+  /** What this turn's tool calls have returned so far, but for a search for tools. */
   results: string[];
+  maySearch: boolean;
   /** The PNGs anywhere in the request, oldest first. */
   images: Buffer[];
 };
@@ -26,7 +30,12 @@ export function readTurn(request: ChatCompletionRequest, images: Buffer[]): Turn
   const { messages } = request;
   const lastReply = messages.findLastIndex((m) => m.role === "assistant" && !m.tool_calls?.length);
   const current = messages.slice(lastReply + 1);
-  const textsOf = (role: string) => current.filter((m) => m.role === role).map(textOf);
+  const search = current
+    .flatMap((m) => m.tool_calls ?? [])
+    .find((it) => it.function.name === SEARCH);
+  const others = current.filter((m) => !search || m.tool_call_id !== search.id);
+  const textsOf = (role: string) => others.filter((m) => m.role === role).map(textOf);
+  const tools = (request.tools ?? []).map((tool) => tool.function.name);
   return {
     prompt: textsOf("user").join("\n"),
     history: messages
@@ -37,8 +46,9 @@ export function readTurn(request: ChatCompletionRequest, images: Buffer[]): Turn
       .filter(({ role }) => role === "assistant")
       .map(textOf)
       .join("\n"),
-    tools: (request.tools ?? []).map((tool) => tool.function.name),
+    tools,
     results: textsOf("tool"),
+    maySearch: tools.includes(SEARCH) && !search,
     images,
   };
 }
@@ -72,8 +82,13 @@ export function callInOrder(
   const name = call.names
     .map((wanted) => findTool(turn.tools, wanted))
     .find((tool) => tool !== undefined);
-  if (!name) return `I was offered no tool named ${call.names.join(" or ")}.`;
-  return { toolCalls: [{ name, arguments: call.args }] };
+  if (name) return { toolCalls: [{ name, arguments: call.args }] };
+  if (turn.maySearch) {
+    const query = call.names.join(" ");
+    return { toolCalls: [{ name: SEARCH, arguments: JSON.stringify({ query }) }] };
+  }
+  console.log(`the tools offered: ${turn.tools.join(" ")}`);
+  return `I was offered no tool named ${call.names.join(" or ")}.`;
 }
 
 /** Replies from the request's images. Claude Code is given a path, and has to open it first. */
@@ -87,7 +102,7 @@ export function withImage(turn: Turn, describe: (images: Buffer[]) => string): R
 function findTool(tools: string[], wanted: string): string | undefined {
   return (
     tools.find((tool) => tool.toLowerCase() === wanted) ??
-    tools.find((tool) => tool.startsWith("mcp") && tool.endsWith(`_${wanted}`))
+    tools.find((tool) => /^(mcp|openclaw)/.test(tool) && tool.endsWith(`_${wanted}`))
   );
 }
 
