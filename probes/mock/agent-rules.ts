@@ -1,4 +1,4 @@
-// Replies to the prompts in a checkout's live tests of CLI backends and of ACP bindings.
+// Replies to a checkout's live tests of CLI backends and ACP bindings, and to the agents themselves.
 import { callInOrder, type Rule, withImage } from "./script.ts";
 
 export const agentRules: Rule[] = [
@@ -32,5 +32,10 @@ export const agentRules: Rule[] = [
   {
     pattern: /MCP tool\b.*?\bJSON arguments:? (\{.*\})\. /,
     reply: ([args = ""], turn) => callInOrder(turn, [{ names: ["cron", "automations"], args }]),
+  },
+  {
+    // Some ACP adapters have Claude Code guess the next message, outside the conversation.
+    pattern: /\[SUGGESTION MODE: /,
+    reply: () => "go on",
   },
 ];
