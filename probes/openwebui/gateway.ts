@@ -1,4 +1,5 @@
 // The gateway service of the openwebui lane: OpenAI's chat API, served to the job's network.
+import { causeIn } from "../lib/cause.ts";
 import { isMock, numberEnv, requiredEnv } from "../lib/env.ts";
 import { NO_MEMORY, startGateway, untilExit } from "../lib/gateway.ts";
 import { ownRuntime } from "../lib/openai.ts";
@@ -34,5 +35,10 @@ await service(async () => {
     },
   });
 
-  await untilExit(await startGateway(claw, { port, bind: "lan", verbose: true }));
+  const gateway = await startGateway(claw, { port, bind: "lan", verbose: true });
+  // The recipe's `ready` would ask a broken gateway again until its time is up.
+  const headers = { authorization: `Bearer ${gateway.token}` };
+  const { status } = await fetch(`${gateway.httpUrl}/v1/models`, { headers });
+  if (status === 500) throw new Error(causeIn(gateway.log(), "/v1/models answered 500"));
+  await untilExit(gateway);
 });
