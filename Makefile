@@ -1,6 +1,6 @@
 # The release that the lanes are run against, pinned so that a new one cannot turn CI red.
 RELEASE ?= 2026.9.6
-# Every lane that needs no large download. The longest come first, as a first run has no history to go by.
+# Every lane that needs no large download.
 LANES ?= plugins live-gateway doctor-switch mcp-channels onboard live-models gateway-network qr cleanup
 # More flags for `run` and `lanes`, such as FLAGS="-j 1".
 FLAGS ?=

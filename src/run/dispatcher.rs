@@ -348,7 +348,10 @@ fn millicores(cpus: f64) -> u64 {
 }
 
 impl Rules {
+    /// Jobs that state `cores` run few at a time, so a long one that starts last would end the run alone.
+    /// Until such a job has run, its time limit is the only hint.
     fn expected_millis(&self, job: &Job) -> u64 {
-        self.durations.get(&job.id).map_or(0, |seconds| (seconds * 1000.0) as u64)
+        let hint = job.cores.map_or(0.0, |_| job.timeout.as_secs_f64());
+        (self.durations.get(&job.id).unwrap_or(&hint) * 1000.0) as u64
     }
 }

@@ -297,6 +297,16 @@ async fn the_cores_that_a_job_needs_count_instead_of_its_limit() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn in_a_first_run_the_time_limit_orders_only_jobs_that_state_cores() {
+    let mut scenario = Scenario::default();
+    for (id, cores, limit) in [("a", None, 10), ("b", None, 90), ("c", Some(1.0), 20), ("d", Some(1.0), 30)] {
+        let job = scenario.job(id, &[Ends(Passed, 1)]);
+        (job.cores, job.timeout) = (cores, Duration::from_secs(limit));
+    }
+    assert_eq!(scenario.run(1).await.starts(), [("d", 0), ("c", 1), ("a", 2), ("b", 3)]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_job_that_took_longest_starts_first() {
     let mut scenario = Scenario::default();
     for (id, seconds) in [("short", 1), ("long", 9), ("middle", 5)] {
