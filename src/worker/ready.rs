@@ -16,6 +16,9 @@ use crate::plan::{Ready, ReadyCheck};
 const SCRIPT: &str = include_str!("ready.sh");
 /// How the script ends if the image has nothing that speaks HTTP.
 const NO_CLIENT: i64 = 127;
+/// How the script ends when the service does. A busy engine tells of the service's own end seconds later.
+const KILLED: i64 = 137;
+const LONGEST_WAIT_FOR_END: Duration = Duration::from_secs(30);
 const LONGEST_HEALTH_WAIT: Duration = Duration::from_secs(60);
 const HEALTH_PAUSE: Duration = Duration::from_millis(500);
 
@@ -60,6 +63,9 @@ pub async fn wait_until_ready(
         // Outside the time limit, as the helper image may have to be pulled.
         service.container.lend_busybox(images).await?;
         code = passes(&Some(["lent_http", url, lend::FOLDER].map(str::to_owned).to_vec())).await?;
+    }
+    if code == Some(KILLED) {
+        _ = clock::timeout(LONGEST_WAIT_FOR_END, service.container.wait()).await;
     }
     match code {
         Some(0) => Ok(()),

@@ -54,6 +54,22 @@ fn a_service_that_ends_stops_its_job_with_its_last_words() {
 }
 
 #[test]
+fn a_service_is_blamed_for_its_end_even_if_its_check_is_killed_seconds_before() {
+    let project = Project::new();
+    project.recipe(
+        "r",
+        "
+        services:
+          db:
+            run: until test -e /tmp/asked; do sleep 0.1; done; sleep 4; exit 3
+            ready: { run: touch /tmp/asked; kill -9 $PPID }
+        run: 'true'
+        ",
+    );
+    assert_eq!(project.run("r").exits(1).job("r")["reason"], "service db: ended before its job: exit 3");
+}
+
+#[test]
 fn a_service_that_is_never_ready_says_what_was_awaited() {
     let project = Project::new();
     project.recipe("r", "services: { db: { run: echo starting; httpd -f -p 127.0.0.1:80, ready: { tcp: 80, timeout: 2s } } }\nrun: 'true'");
