@@ -31,6 +31,7 @@ export type Ending = { code: number; cause?: string };
 
 // The image's own pnpm is in root's corepack cache, which the job's user cannot read.
 const PNPM = "/ocdock/node_modules/pnpm/bin/pnpm.cjs";
+const PNPMS_OWN = /^\.(bin$|pnpm|modules\.yaml$)/;
 const PNPM_AS_IS: Env = {
   npm_config_manage_package_manager_versions: "false",
   npm_config_package_manager_strict: "false",
@@ -129,12 +130,12 @@ function moduleCache(): Env {
   };
 }
 
-/** A real folder of links, since Vite writes into `node_modules`. */
+/** A real folder of links, since build tools keep their caches in `node_modules`, under dot names. */
 function linkDependencies(workspace: string): void {
   const installed = join(APP, workspace, "node_modules");
   if (!existsSync(installed) || !existsSync(join(CHECKOUT, workspace))) return;
   for (const name of readdirSync(installed)) {
-    if (name.startsWith(".vite") || name === ".cache") continue;
+    if (name.startsWith(".") && !PNPMS_OWN.test(name)) continue;
     link(join(installed, name), join(CHECKOUT, workspace, "node_modules", name));
   }
 }
