@@ -1,7 +1,7 @@
 // One installation sets up the gateway's service, and another's doctor takes it over; then the reverse.
 import assert from "node:assert/strict";
 import { cpSync, globSync, readFileSync, realpathSync, rmSync, symlinkSync } from "node:fs";
-import { homedir, userInfo } from "node:os";
+import { homedir, tmpdir, userInfo } from "node:os";
 import { dirname, join } from "node:path";
 import { cases } from "./lib/cases.ts";
 import { isRelease } from "./lib/env.ts";
@@ -21,11 +21,11 @@ let repairsUnasked = true;
 await probe("doctor-switch", async () => {
   note(`OpenClaw ${version()}`);
   const original = realpathSync(APP);
-  const copy = packagedCopy();
+  const copy = packagedCopy("first");
   await cases({
     "the service moves from the original to a packaged copy": () => moves(original, copy),
     "the service moves back": () =>
-      moves(copy, isRelease || repairsUnasked ? original : packagedCopy()),
+      moves(copy, isRelease || repairsUnasked ? original : packagedCopy("second")),
   });
   note(
     repairsUnasked ? "doctor repairs with --repair --force --yes" : "doctor repairs at its prompt",
@@ -34,8 +34,9 @@ await probe("doctor-switch", async () => {
 
 async function moves(installer: string, repairer: string): Promise<void> {
   // Later versions manage a service only for the account's own home, so that is emptied instead.
+  // With completion left in the shell's profile, doctor would spend seconds on writing it again.
   const claw = OpenClaw.withLogins(systemdStandIns());
-  for (const path of [claw.stateDir, dirname(UNIT)]) {
+  for (const path of [claw.stateDir, dirname(UNIT), join(homedir(), ".zshrc")]) {
     rmSync(path, { recursive: true, force: true });
   }
   claw.configure(gatewayConfig(nonce("token")));
@@ -66,9 +67,12 @@ function execStart(): string | undefined {
   return readFileSync(UNIT, "utf8").match(/^ExecStart=.*/m)?.[0];
 }
 
-/** What npm would install: the package's `files`, with the image's dependencies. */
-function packagedCopy(): string {
-  const root = join(tempDir("prefix"), "lib/node_modules/openclaw");
+/**
+ * What npm would install: the package's `files`, with the image's dependencies. Its path is the
+ * same in each run, as the cache of compiled code goes by paths.
+ */
+function packagedCopy(name: string): string {
+  const root = join(tmpdir(), name, "lib/node_modules/openclaw");
   const { files } = packageJson();
   const patterns = ["package.json", ...files.filter((pattern) => !pattern.startsWith("!"))];
   for (const path of globSync(patterns, { cwd: APP })) {

@@ -8,3 +8,5 @@ run: echo "this lane installs a package; pass --packed or --release"; exit 77
 timeout: 30m
 release:
   image: package
+  # A user's installation chooses the folder for its compiled code itself.
+  env: { NODE_COMPILE_CACHE: null, OPENCLAW_PACKAGED_COMPILE_CACHE_RESPAWNED: null }

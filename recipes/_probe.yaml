@@ -15,5 +15,10 @@ output:
   fail: ['^probe failed: (?<reason>.+)']
   note: ['^(ok|skipped|note): ']
 release:
-  # Where a packaged OpenClaw keeps its compiled code, by version. A source tree keeps none.
+  # A packaged OpenClaw keeps its compiled code; a source tree keeps none.
   cache: { compiled: /tmp/node-compile-cache }
+  env:
+    # By itself it does so only for its main thread, and a gateway starts some twenty others.
+    NODE_COMPILE_CACHE: /tmp/node-compile-cache/${{ release }}
+    # It would otherwise start Node a second time, to choose the folder.
+    OPENCLAW_PACKAGED_COMPILE_CACHE_RESPAWNED: '1'

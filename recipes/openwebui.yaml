@@ -1,5 +1,5 @@
 description: A real Open WebUI signs in, lists OpenClaw's models and chats through its gateway
-extends: [_probe, _mock]
+extends: [_probe, _mock, _gateway]
 image: probe-deps
 tools: null
 checkout: false
@@ -12,13 +12,8 @@ pass_env: [OPENCLAW_OPENWEBUI_PROMPT, OPENCLAW_OPENWEBUI_ADMIN_PASSWORD]
 run: node /ocdock/probes/openwebui/chat.ts
 services:
   gateway:
-    image: live
-    user: node
     auth: [openai]
-    files: [probes]
-    tools: { /ocdock/node_modules: probe-deps }
     env:
-      NODE_OPTIONS: --disable-warning=ExperimentalWarning
       OPENCLAW_OPENWEBUI_MODEL: ${{ env.OPENCLAW_OPENWEBUI_MODEL || 'openai/gpt-4.1-mini' }}
       OPENCLAW_OPENWEBUI_GATEWAY_PORT: ${{ env.OPENCLAW_OPENWEBUI_GATEWAY_PORT || '18789' }}
     pass_env: [OPENAI_BASE_URL]

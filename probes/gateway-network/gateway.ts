@@ -1,10 +1,11 @@
 // The lane's service: a gateway that listens on the job's network.
-import { startGateway, untilExit } from "../lib/gateway.ts";
+import { NO_MEMORY, startGateway, untilExit } from "../lib/gateway.ts";
 import { OpenClaw } from "../lib/openclaw.ts";
 import { service } from "../lib/steps.ts";
 
 await service(async () => {
-  const gateway = await startGateway(OpenClaw.fresh(), { bind: "lan", verbose: true });
+  const claw = OpenClaw.fresh().configure(NO_MEMORY);
+  const gateway = await startGateway(claw, { bind: "lan", verbose: true });
   console.log("the gateway is ready");
   await untilExit(gateway);
 });
