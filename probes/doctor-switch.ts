@@ -73,6 +73,8 @@ function execStart(): string | undefined {
  */
 function packagedCopy(name: string): string {
   const root = join(tmpdir(), name, "lib/node_modules/openclaw");
+  // Left by an earlier try in `ocdock shell`.
+  rmSync(root, { recursive: true, force: true });
   const { files } = packageJson();
   const patterns = ["package.json", ...files.filter((pattern) => !pattern.startsWith("!"))];
   for (const path of globSync(patterns, { cwd: APP })) {
