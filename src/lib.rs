@@ -1,5 +1,6 @@
 //! ocdock runs a matrix of recipes as parallel containers. The command line is its interface.
 
+mod allocator;
 mod auth;
 mod cli;
 mod clock;

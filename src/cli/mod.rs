@@ -47,6 +47,9 @@ pub fn main() -> ExitCode {
         Err(error) => return ExitCode::from(print_help_or_usage(&error)),
     };
     warnings.iter().for_each(|warning| console::say(format!("warning: {warning}")));
+    if cli.flags.watch {
+        crate::allocator::give_memory_back();
+    }
     let runtime = tokio::runtime::Runtime::new().expect("the system lets a process start threads");
     let code = runtime.block_on(async {
         let code = perform(cli).await.and_then(|code| console::check_printed().map(|()| code));

@@ -61,6 +61,27 @@ fn each_change_starts_a_round_and_an_ignored_file_does_not() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn later_rounds_take_no_more_memory_than_the_first_ones() {
+    let project = Project::new();
+    // Long names make the list of files large with few of them.
+    let folder = vec!["long".repeat(50); 8].join("/");
+    (0..5000).for_each(|number| _ = project.file(&format!("{folder}/{number}"), ""));
+    project.file("saved", "").recipe("show", "inputs: [saved]\nnetwork: none\nrun: cat saved");
+    let run = project.spawn("show --watch");
+    hear(&run, "Watching", 1);
+    let peak_after = |round: usize| {
+        project.file("saved", round.to_string());
+        hear(&run, "Watching", round);
+        run.peak_kilobytes()
+    };
+    let peaks: Vec<_> = (2..=20).map(peak_after).collect();
+    // One list is over 8 MB, and a round may begin before the last has dropped its own.
+    assert!(peaks[18] < peaks[0] + 16_000, "{peaks:?}");
+    end(&project, run);
+}
+
+#[test]
 fn a_change_cancels_only_the_jobs_that_it_outdates() {
     let project = Project::new();
     project.file("a", "3600").file("b", "");
