@@ -1,5 +1,6 @@
 //! Waits until a service is ready, and keeps the evidence in case it never is.
 
+use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -16,11 +17,29 @@ use crate::plan::{Ready, ReadyCheck};
 const SCRIPT: &str = include_str!("ready.sh");
 /// How the script ends if the image has nothing that speaks HTTP.
 const NO_CLIENT: i64 = 127;
-/// How the script ends when the service does. A busy engine tells of the service's own end seconds later.
+/// How the script ends when the service does.
 const KILLED: i64 = 137;
-const LONGEST_WAIT_FOR_END: Duration = Duration::from_secs(30);
 const LONGEST_HEALTH_WAIT: Duration = Duration::from_secs(60);
 const HEALTH_PAUSE: Duration = Duration::from_millis(500);
+
+/// A check that should have gone on until it passed.
+#[derive(Debug)]
+pub struct CheckEnded {
+    pub code: i64,
+    pub last_line: String,
+}
+
+impl CheckEnded {
+    pub fn was_killed(&self) -> bool {
+        self.code == KILLED
+    }
+}
+
+impl fmt::Display for CheckEnded {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "its readiness check ended with exit {}: {}", self.code, self.last_line)
+    }
+}
 
 /// `seen` is notified when the service prints the line of `ready.log`, or ends as `ready.exit` says.
 pub async fn wait_until_ready(
@@ -64,12 +83,9 @@ pub async fn wait_until_ready(
         service.container.lend_busybox(images).await?;
         code = passes(&Some(["lent_http", url, lend::FOLDER].map(str::to_owned).to_vec())).await?;
     }
-    if code == Some(KILLED) {
-        _ = clock::timeout(LONGEST_WAIT_FOR_END, service.container.wait()).await;
-    }
     match code {
         Some(0) => Ok(()),
-        Some(code) => bail!("its readiness check ended with exit {code}: {last_line}"),
+        Some(code) => bail!(CheckEnded { code, last_line }),
         None => {
             let limit = humantime::format_duration(ready.timeout);
             bail!("not ready after {limit}: {awaited}{}", in_brackets(&last_line))

@@ -17,8 +17,9 @@ use super::attempt::AttemptContext;
 use super::container::Container;
 use super::inside::Inside;
 use super::launch::{Launch, Started};
-use super::ready::{wait_until_healthy, wait_until_ready};
+use super::ready::{CheckEnded, wait_until_healthy, wait_until_ready};
 use super::verdict::describe_exit;
+use crate::clock;
 use crate::digest::random_hex;
 use crate::error::JobError;
 use crate::event::Sender;
@@ -216,7 +217,9 @@ impl ServiceOutput {
         service: &Inside<impl Container>,
         error: anyhow::Error,
     ) -> JobError {
-        if let Ok(Ok(_)) = tokio::time::timeout(Duration::from_secs(1), service.container.wait()).await {
+        // A check is killed when the service ends, which a busy engine tells seconds later.
+        let patience = if error.downcast_ref().is_some_and(CheckEnded::was_killed) { 30 } else { 1 };
+        if let Some(Ok(_)) = clock::timeout(Duration::from_secs(patience), service.container.wait()).await {
             tokio::time::sleep(Duration::from_secs(5)).await;
         }
         self.blame(error)

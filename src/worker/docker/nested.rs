@@ -8,7 +8,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
 use tokio_util::io::SyncIoBridge;
 
@@ -22,6 +22,7 @@ use crate::worker::attempt::AttemptContext;
 use crate::worker::boot::{self, Boot};
 use crate::worker::inside::{Inside, finish};
 use crate::worker::launch::{self, Started};
+use crate::worker::ready::CheckEnded;
 use crate::worker::services::{ENGINE_NAME, Expected, JobEngine, ServiceOutput};
 
 const SOCKET_FOLDER: &str = "/run/ocdock-engine";
@@ -74,7 +75,11 @@ pub async fn start(
     let ready = async {
         let mut last_line = String::new();
         let code = clock::timeout(PATIENCE, engine.run(WAIT, &[SOCKET.to_owned()], &mut last_line)).await;
-        ensure!(code.transpose()? == Some(0), "it does not answer: {last_line}");
+        match code.transpose()? {
+            Some(0) => {}
+            Some(code) => bail!(CheckEnded { code, last_line }),
+            None => bail!("it does not answer: {last_line}"),
+        }
         for name in &docker.images {
             load(worker, &engine, name).await.with_context(|| format!("cannot load {name}"))?;
         }
