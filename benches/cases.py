@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import median
 
 import tree
+from engine import Engine
 from peers import JOB, JOBS, Peers
 from runner import Ocdock
 from table import figure, megabytes, row, verdict, within
@@ -58,6 +59,11 @@ class Bench:
     @cached_property
     def peers(self) -> Peers:
         return Peers(self.main, self.ocdock.image, self.scratch)
+
+    @cached_property
+    def engine(self) -> Engine:
+        address = self.main.ask("docker", "context", "inspect", "--format={{.Endpoints.docker.Host}}")
+        return Engine(address.removeprefix("unix://"), self.ocdock.image)
 
     def first_run(self, checkout: Shell, jobs: int = JOBS) -> float:
         self.ocdock.forget(checkout)
@@ -120,10 +126,11 @@ def first(bench: Bench) -> Iterator[str]:
 def unchanged(bench: Bench) -> Iterator[str]:
     bench.ocdock.run(bench.main, 1)
     bench.peers.build_and_run()
-    ours, floor, build, compose = in_turn(
+    ours, floor, least, build, compose = in_turn(
         bench.repeats,
         lambda: bench.warm_run(bench.main)[0],
         bench.peers.floor,
+        lambda: bench.peers.git_status() + bench.engine.run_containers(),
         bench.peers.build_and_run,
         bench.peers.compose,
     )
@@ -131,6 +138,7 @@ def unchanged(bench: Bench) -> Iterator[str]:
     yield within(case, ours, "the floor", floor, 1)
     yield within(case, ours, BUILD, build)
     yield within(case, ours, COMPOSE, compose)
+    yield within("the engine alone: `git status`, then bare requests", least, "the floor", floor)
 
 
 def act(bench: Bench) -> Iterator[str]:
