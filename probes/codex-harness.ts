@@ -6,7 +6,7 @@ import { homedir } from "node:os";
 import { agentTurn, assertHas } from "./lib/agent.ts";
 import { isRelease } from "./lib/env.ts";
 import { writeFiles } from "./lib/files.ts";
-import { NO_MEMORY, startGateway } from "./lib/gateway.ts";
+import { NO_UPKEEP, startGateway } from "./lib/gateway.ts";
 import { type Config, OpenClaw } from "./lib/openclaw.ts";
 import { recall, remember } from "./lib/prompts.ts";
 import { mockUrl, whoWasTold } from "./lib/provider.ts";
@@ -24,7 +24,7 @@ await probe("codex-harness", async () => {
   const key = nonce("sk");
   const claw = OpenClaw.withLogins({ OPENAI_API_KEY: key });
   if (!bundledManifest("codex")) await step("the plugin installs", () => installPlugin(claw));
-  const gateway = await startGateway(claw.configure(harnessConfig(), NO_MEMORY));
+  const gateway = await startGateway(claw.configure(harnessConfig(), NO_UPKEEP));
   const rpc = await gateway.connect();
   const ask = async (prompt: string) => (await agentTurn(rpc, "agent:main:main", prompt)).text;
   const memory = nonce();

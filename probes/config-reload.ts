@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { agentTurn, assertHas } from "./lib/agent.ts";
-import { NO_MEMORY, startGateway } from "./lib/gateway.ts";
+import { NO_UPKEEP, startGateway } from "./lib/gateway.ts";
 import { type Config, OpenClaw } from "./lib/openclaw.ts";
 import { echo } from "./lib/prompts.ts";
 import { mockModelConfig, whoWasTold } from "./lib/provider.ts";
@@ -13,7 +13,7 @@ import { version } from "./lib/version.ts";
 
 await probe("config-reload", async () => {
   note(`OpenClaw ${version()}`);
-  const claw = OpenClaw.fresh().configure(mockModelConfig(), NO_MEMORY);
+  const claw = OpenClaw.fresh().configure(mockModelConfig(), NO_UPKEEP);
   const gateway = await startGateway(claw);
   const rpc = await gateway.connect();
 

@@ -10,13 +10,14 @@ import { gatewayConfig } from "./lib/gateway.ts";
 import { type Env, OpenClaw } from "./lib/openclaw.ts";
 import { nonce, note, probe } from "./lib/steps.ts";
 import { assertExit, converse, no, type Outcome, yes } from "./lib/terminal.ts";
-import { APP, packageJson, version } from "./lib/version.ts";
+import { APP, atLeast, packageJson, version } from "./lib/version.ts";
 
 const UNIT = join(homedir(), ".config/systemd/user/openclaw-gateway.service");
 
 // Later doctors repair unasked only a service that runs, which takes a real systemd on a real bus.
-// They still offer the repair at a prompt, and no longer make it for a source tree.
-let repairsUnasked = true;
+// They still offer the repair at a prompt, and no longer make it for a source tree. Only a whole
+// run of doctor tells which kind this is, so it is spared where the answer is known.
+let repairsUnasked = !atLeast("2026.9.6");
 
 await probe("doctor-switch", async () => {
   note(`OpenClaw ${version()}`);

@@ -5,7 +5,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type Attachment, agentTurn, assertHas } from "./lib/agent.ts";
 import { flagEnv, numberEnv } from "./lib/env.ts";
-import { NO_MEMORY, startGateway } from "./lib/gateway.ts";
+import { NO_UPKEEP, startGateway } from "./lib/gateway.ts";
 import { codeImage } from "./lib/image.ts";
 import { ownRuntime } from "./lib/openai.ts";
 import type { Config } from "./lib/openclaw.ts";
@@ -34,7 +34,7 @@ await probe("live-gateway", async () => {
   if (models.length === 0) return tally.conclude();
 
   mkdirSync(claw.workspace, { recursive: true });
-  claw.configure(agentConfig(models, await knownKeys(claw)), NO_MEMORY);
+  claw.configure(agentConfig(models, await knownKeys(claw)), NO_UPKEEP);
   const rpc = await (await startGateway(claw)).connect();
   for (const { ref, seesImages } of models) {
     await tally.attempt(ref, async () => {

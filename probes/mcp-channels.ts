@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Attachment } from "./lib/agent.ts";
-import { NO_MEMORY, startGateway } from "./lib/gateway.ts";
+import { NO_UPKEEP, startGateway } from "./lib/gateway.ts";
 import { codeImage } from "./lib/image.ts";
 import { OpenClaw } from "./lib/openclaw.ts";
 import { callTools, echo } from "./lib/prompts.ts";
@@ -26,7 +26,7 @@ const TURN_TIMEOUT_MS = 300_000;
 
 await probe("mcp-channels", async () => {
   note(`OpenClaw ${version()}`);
-  const claw = OpenClaw.fresh().configure(mockModelConfig(), NO_MEMORY, {
+  const claw = OpenClaw.fresh().configure(mockModelConfig(), NO_UPKEEP, {
     plugins: { allow: [CHANNEL] },
   });
   const delivered = addOutboxChannel(claw);

@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { agentTurn, assertHas } from "./lib/agent.ts";
 import { tempDir, writeFiles } from "./lib/files.ts";
-import { NO_MEMORY, startGateway } from "./lib/gateway.ts";
+import { NO_UPKEEP, startGateway } from "./lib/gateway.ts";
 import { OpenClaw } from "./lib/openclaw.ts";
 import { callTools, echo } from "./lib/prompts.ts";
 import { mockModelConfig, whoWasTold } from "./lib/provider.ts";
@@ -28,7 +28,7 @@ await probe("mcp-tools", async () => {
   const knows = await knownKeys(claw);
   if (!knows("mcp.servers")) skip(`OpenClaw ${version()} has no mcp.servers in its config`);
   const args = [join(import.meta.dirname, "mcp-tools/server.ts"), LOG, SECRET];
-  claw.configure(mockModelConfig(), NO_MEMORY, {
+  claw.configure(mockModelConfig(), NO_UPKEEP, {
     mcp: { servers: { probe: { command: process.execPath, args } } },
     tools: { deny: ["probe__denied"] },
     agents: { defaults: { skipBootstrap: true, heartbeat: { every: "0m" } } },

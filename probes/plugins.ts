@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { assertHas } from "./lib/agent.ts";
 import { CHECKOUT, firstScript, prepareCheckout, runInCheckout } from "./lib/checkout.ts";
 import { isMock, isRelease } from "./lib/env.ts";
-import { NO_MEMORY, startGateway } from "./lib/gateway.ts";
+import { NO_UPKEEP, startGateway } from "./lib/gateway.ts";
 import { ownRuntime } from "./lib/openai.ts";
 import { type Config, OpenClaw } from "./lib/openclaw.ts";
 import { MOCK_MODEL, mockModelConfig, whoWasTold } from "./lib/provider.ts";
@@ -33,7 +33,7 @@ await probe("plugins", async () => {
   const dropped = pingPlugin("dropped", join(extensions, "dropped"));
   const bundle = claudeBundle(extensions);
   const model = await modelConfig(claw);
-  claw.configure(model ?? {}, NO_MEMORY, {
+  claw.configure(model ?? {}, NO_UPKEEP, {
     commands: { text: true, plugins: true },
     // Later gateways run only what is enabled by name, though the list says `loaded` without.
     plugins: { entries: { [dropped.id]: { enabled: true }, [bundle.id]: { enabled: false } } },

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type AcpAgent, assertTookPart } from "../agents/clis.ts";
 import { checkCron } from "../agents/cron.ts";
 import { type Attachment, assertHas } from "../lib/agent.ts";
-import { NO_MEMORY, startGateway } from "../lib/gateway.ts";
+import { NO_UPKEEP, startGateway } from "../lib/gateway.ts";
 import { codeImage } from "../lib/image.ts";
 import { OpenClaw } from "../lib/openclaw.ts";
 import { echo, readImage, recall, remember } from "../lib/prompts.ts";
@@ -22,7 +22,7 @@ const WARMING_UP = /currently unavailable|try again in a moment|backend is not c
 export async function checkBinding(cli: AcpAgent, command: string): Promise<void> {
   const { config, hasTools } = acpConfig(cli.name, command);
   const claw = OpenClaw.withLogins();
-  claw.configure(config, NO_MEMORY, { agents: { defaults: { heartbeat: { every: "0m" } } } });
+  claw.configure(config, NO_UPKEEP, { agents: { defaults: { heartbeat: { every: "0m" } } } });
   installChannel(claw);
   const gateway = await startGateway(claw);
   const conversation = new Conversation(await gateway.connect());

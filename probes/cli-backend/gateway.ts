@@ -3,7 +3,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { AgentCli } from "../agents/clis.ts";
 import { flagEnv } from "../lib/env.ts";
-import { type Gateway, NO_MEMORY, startGateway } from "../lib/gateway.ts";
+import { type Gateway, NO_UPKEEP, startGateway } from "../lib/gateway.ts";
 import { type Config, OpenClaw } from "../lib/openclaw.ts";
 import { knownKeys } from "../lib/schema.ts";
 import { onExit } from "../lib/steps.ts";
@@ -33,7 +33,7 @@ export async function startBackend(
     heartbeat: { every: "0m" },
   };
   // Loading every provider's plugin would add minutes to the first turn.
-  claw.configure({ agents: { defaults }, plugins: { allow: [cli.plugin] } }, NO_MEMORY);
+  claw.configure({ agents: { defaults }, plugins: { allow: [cli.plugin] } }, NO_UPKEEP);
   if (cli.name === "codex") claw.configure({ models: codexCatalog(model) });
   mkdirSync(claw.workspace, { recursive: true });
   for (const name of WORKSPACE_FILES) {

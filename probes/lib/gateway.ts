@@ -25,8 +25,14 @@ export const TRIMMED: Env = {
   OPENCLAW_DISABLE_BONJOUR: "1",
 };
 
-/** For a lane that does not check memory, whose plugin indexes each turn at several times its cost. */
-export const NO_MEMORY: Config = { plugins: { slots: { memory: "none" } } };
+/**
+ * For a lane that checks neither memory nor the pruning of old sessions. Memory indexes each turn
+ * at several times its cost, and pruning starts a thread and a process after each.
+ */
+export const NO_UPKEEP: Config = {
+  plugins: { slots: { memory: "none" } },
+  session: { maintenance: { mode: "warn" } },
+};
 
 export type GatewayOptions = {
   port?: number;

@@ -1,7 +1,7 @@
 // The gateway service of the openwebui lane: OpenAI's chat API, served to the job's network.
 import { causeIn } from "../lib/cause.ts";
 import { isMock, numberEnv, requiredEnv } from "../lib/env.ts";
-import { NO_MEMORY, startGateway, untilExit } from "../lib/gateway.ts";
+import { NO_UPKEEP, startGateway, untilExit } from "../lib/gateway.ts";
 import { ownRuntime } from "../lib/openai.ts";
 import { OpenClaw } from "../lib/openclaw.ts";
 import { mockUrl, reachesPrivateResponsesApi } from "../lib/provider.ts";
@@ -22,7 +22,7 @@ await service(async () => {
       isMock && !reachesPrivateResponsesApi() ? [{ id, name: id, api: "openai-completions" }] : [],
     ...ownRuntime(knows, "models.providers.*"),
   };
-  claw.configure(NO_MEMORY, {
+  claw.configure(NO_UPKEEP, {
     gateway: { http: { endpoints: { chatCompletions: { enabled: true } } } },
     plugins: { allow: ["openai"] },
     models: { providers: { openai } },

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import type { OpenClaw } from "../lib/openclaw.ts";
+import { OpenClaw } from "../lib/openclaw.ts";
 import { MARKETPLACE, MARKETPLACE_TITLE, type Plugin, pingPlugin } from "./fixtures.ts";
 
 type Diagnostic = { level: string; message: string };
@@ -54,7 +54,9 @@ export class PluginsCli {
 
   async assertOffered(plugins: Plugin[]): Promise<void> {
     type Offer = { name: string; plugins: { name: string }[] };
-    const offer = await this.claw.json<Offer>(["plugins", "marketplace", "list", MARKETPLACE]);
+    // The list comes from the home folder. With the installs' state it would take seven times as long.
+    const empty = OpenClaw.fresh({ HOME: this.claw.home });
+    const offer = await empty.json<Offer>(["plugins", "marketplace", "list", MARKETPLACE]);
     assert.equal(offer.name, MARKETPLACE_TITLE);
     assert.deepEqual(
       offer.plugins.map(({ name }) => name).sort(),
