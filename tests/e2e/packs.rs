@@ -182,6 +182,17 @@ fn a_dockerfile_of_the_pack_builds_a_commit_older_than_the_pack() {
 }
 
 #[test]
+fn bisect_builds_each_commit_with_a_dockerfile_of_the_pack() {
+    let project = Project::with_own_pack();
+    std::fs::remove_dir_all(&project.pack).unwrap();
+    let [good, _, culprit, _] =
+        ["fine 1", "fine 2", "bug 3", "bug 4"].map(|text| project.file("v", text).commit());
+    project.recipe("a", "image: app\ncheckout: false\nrun: grep fine /app/v").image("app", "COPY . /app");
+    project.pack_file("images/app/image.yaml", "context: .\ndockerfile_in: pack");
+    assert_eq!(project.run(&format!("bisect a --good {good} --bad HEAD")).exits(0).stdout().trim(), culprit);
+}
+
+#[test]
 fn check_notices_a_missing_dockerfile() {
     let project = Project::new();
     project.recipe("a", "image: app\nrun: 'true'");
