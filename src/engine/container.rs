@@ -37,6 +37,8 @@ pub struct ContainerSpec {
     /// Entries for `/etc/hosts`, each `NAME:ADDRESS`.
     pub extra_hosts: Vec<String>,
     pub labels: Labels,
+    /// Only for one that is never started, as the engine would run the check and keep its output.
+    pub keeps_health_check: bool,
 }
 
 #[derive(Clone, Default)]
@@ -285,7 +287,8 @@ fn create_body(spec: &ContainerSpec, mut labels: Labels) -> ContainerCreateBody 
         open_stdin: Some(true),
         stdin_once: Some(true),
         attach_stdin: Some(true),
-        healthcheck: Some(HealthConfig { test: Some(vec!["NONE".to_owned()]), ..Default::default() }),
+        healthcheck: (!spec.keeps_health_check)
+            .then(|| HealthConfig { test: Some(vec!["NONE".to_owned()]), ..Default::default() }),
         networking_config,
         host_config: Some(HostConfig {
             network_mode,

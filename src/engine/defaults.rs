@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use bollard::models::HealthConfig;
 
-use super::ImageDetails;
+use super::{ContainerSpec, Doing, Engine, ImageDetails};
 
 /// An image's `HEALTHCHECK`, with the engine's defaults filled in.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,6 +18,23 @@ pub struct HealthCheck {
     pub retries: u32,
 }
 
+impl Engine {
+    pub async fn health_check(&self, image: &ImageDetails) -> Result<Option<HealthCheck>> {
+        let mut check = serde_json::from_value(image.config.settings["config"]["Healthcheck"].clone())?;
+        // Podman leaves it out of an image's details, but not out of a container's.
+        if self.facts().is_podman {
+            let (purpose, image, command) = ("scratch".to_owned(), image.id.clone(), vec!["sh".to_owned()]);
+            let spec =
+                ContainerSpec { purpose, image, command, keeps_health_check: true, ..Default::default() };
+            let unstarted = self.create(spec).await?;
+            let details =
+                self.docker().inspect_container(&unstarted.id, None).await.doing("inspect a container")?;
+            check = details.config.and_then(|config| config.healthcheck);
+        }
+        Ok(check.and_then(|check| image.complete(check)))
+    }
+}
+
 impl ImageDetails {
     pub fn entrypoint(&self) -> Vec<String> {
         self.words("Entrypoint").map(str::to_owned).collect()
@@ -27,9 +45,7 @@ impl ImageDetails {
         self.words("Env").filter_map(|pair| pair.split_once('='))
     }
 
-    pub fn health_check(&self) -> Option<HealthCheck> {
-        let check: HealthConfig =
-            serde_json::from_value(self.config.settings["config"]["Healthcheck"].clone()).ok()?;
+    fn complete(&self, check: HealthConfig) -> Option<HealthCheck> {
         let mut command: Vec<_> = match check.test.as_deref()? {
             [form, _, ..] if form == "CMD" => Vec::new(),
             [form, _, ..] if form == "CMD-SHELL" => match self.words("Shell").next() {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use super::{Images, ReadyImage};
 use crate::digest::Digest;
-use crate::engine::ImageDetails;
+use crate::engine::{HealthCheck, ImageDetails};
 use crate::error::JobError;
 use crate::plan::Image;
 
@@ -86,6 +86,10 @@ impl Images {
             Ok(program.into())
         };
         self.busybox.get((), read).await
+    }
+
+    pub async fn health_check(&self, image: &ImageDetails) -> Result<Option<HealthCheck>> {
+        self.engine.health_check(image).await
     }
 
     /// Whether the engine would find `sh` in the image. The answer is kept, so that it costs requests only once.

@@ -163,7 +163,8 @@ async fn start<C: Container>(
             lend_shell: !is_script && !images.has_shell(&image.details).await?,
             ..attempt.launch(position, &service.name)
         };
-        anyhow::Ok((attempt.start(&launch).await?, image.details.health_check()))
+        let health_check = if check.is_none() { images.health_check(&image.details).await? } else { None };
+        anyhow::Ok((attempt.start(&launch).await?, health_check))
     };
     let (started, health_check) = started.await.map_err(|error| output.blame(error))?;
     let inside = started.inside.clone();

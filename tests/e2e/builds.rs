@@ -135,7 +135,8 @@ fn a_tools_volume_that_is_pruned_during_a_run_is_filled_again() {
     ));
     let volumes = labelled("volume ls", &owner);
     docker(&format!("volume rm {}", volumes.join(" ")));
-    docker(&format!("exec {container} touch /tmp/go"));
+    // Detached, as Podman's exec fails if the container is gone before its exit code is read.
+    docker(&format!("exec -d {container} touch /tmp/go"));
     assert_eq!(run.exits(0).log("second"), "whole\n");
     project.run("clean --all").exits(0);
     assert!(!docker("volume ls -q").lines().any(|name| volumes.iter().any(|ours| ours == name)));

@@ -224,10 +224,10 @@ fn an_image_needs_no_shell_and_no_http_client() {
         "r",
         r#"
         services:
-          http: { image: bare, args: [-p, "81", -h, /www], ready: { http: 'http://localhost:81/page' } }
-          tcp: { image: bare, args: [-p, "82", -h, /www], ready: { tcp: 82 } }
-          healthy: { image: bare, args: [-p, "83", -h, /www] }
-        run: for port in 'http 81' 'tcp 82'; do printf 'GET /page HTTP/1.0\r\n\r\n' | nc $port | grep root; done
+          http: { image: bare, args: [-p, "8081", -h, /www], ready: { http: 'http://localhost:8081/page' } }
+          tcp: { image: bare, args: [-p, "8082", -h, /www], ready: { tcp: 8082 } }
+          healthy: { image: bare, args: [-p, "8083", -h, /www] }
+        run: for port in 'http 8081' 'tcp 8082'; do printf 'GET /page HTTP/1.0\r\n\r\n' | nc $port | grep root; done
         "#,
     );
     let run = project.run("r").exits(0);
@@ -270,7 +270,7 @@ fn no_variable_or_argument_is_in_the_engines_records_and_nothing_outlives_a_kill
         now() + 1,
         run.id()
     ));
-    assert!(events.contains("exec_create") && !events.contains(secret), "{events}");
+    assert!(events.contains("container exec") && !events.contains(secret), "{events}");
     assert!(!docker(&format!("inspect {}", containers.join(" "))).contains(secret));
     run.signal(Signal::KILL);
     wait_until("nothing runs", || run.running().is_empty());
