@@ -139,7 +139,8 @@ impl EngineEvents {
 
     fn until_removal_of(&self, container: &str) -> String {
         wait_until("the engine tells of the removal", || {
-            text(&self.1).contains(&format!("destroy {container}"))
+            // Docker's word, and Podman's.
+            ["destroy", "remove"].iter().any(|word| text(&self.1).contains(&format!("{word} {container}")))
         });
         text(&self.1)
     }
@@ -193,7 +194,7 @@ run: |
         docker(&format!("exec -d {container} touch /tmp/go"));
     }
     let run = run.exits(1);
-    places.add("docker events", events.until_removal_of(containers[0]), "exec_create");
+    places.add("docker events", events.until_removal_of(containers[0]), "container exec");
 
     let secrets = had(&run, "leak");
     assert_eq!(secrets[..9], [&known[..], &[VARIABLE, GIVEN, PROFILE]].concat());
