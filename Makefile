@@ -8,7 +8,7 @@ FLAGS ?=
 TEST = $(shell cargo nextest --version >/dev/null 2>&1 && echo nextest run --no-fail-fast || echo test)
 
 # The tests of what an engine's image store does in a way of its own.
-STORE_TESTS = stage:: context:: images:: registry:: builds::
+STORE_TESTS = stage:: context:: images:: registry:: builds:: setup::
 # These need a privileged container, which Docker 20.10 cannot start on a machine that lacks any capability.
 PRIVILEGED_TESTS = nested::
 

@@ -8,6 +8,7 @@ use std::time::{Instant, SystemTime};
 use anyhow::{Context, Result};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 use super::caches::{CacheClaim, CachePlace, Caches};
@@ -56,6 +57,8 @@ pub struct Stager {
     files: OncePerKey<(String, Vec<String>), Arc<StageFiles>>,
     stages: OncePerKey<String, Stage>,
     holds: Mutex<Vec<Lock>>,
+    /// With a hold of its own, which ends before eviction.
+    likely_parent: OnceCell<Mutex<Option<(Parent, Lock)>>>,
     notes_given: Mutex<HashSet<String>>,
     has_uploaded: AtomicBool,
     unfinished_loads: AtomicUsize,
@@ -87,6 +90,7 @@ impl Stager {
             files: OncePerKey::default(),
             stages: OncePerKey::default(),
             holds: Mutex::default(),
+            likely_parent: OnceCell::new(),
             notes_given: Mutex::default(),
             has_uploaded: AtomicBool::new(false),
             unfinished_loads: AtomicUsize::new(0),
@@ -103,6 +107,18 @@ impl Stager {
     /// The files that a `setup` with these globs sees.
     pub async fn setup_inputs(&self, globs: &[String]) -> Result<Arc<Snapshot>> {
         self.selection(Some(vec![globs.to_vec()]), false).await
+    }
+
+    /// Looks up the stage that the last edit lay on, for a caller that has to wait for its base anyway.
+    /// After a failure, the look-up is made when it is needed.
+    pub async fn look_ahead(&self) {
+        let look_up = async {
+            let last = self.store.indexed().ok()?.into_iter().next()?;
+            let key = last.parent.unwrap_or(last.key);
+            let hold = self.store.hold(&key).await.ok()?;
+            Some((self.find_parent(&key).await.ok()??, hold))
+        };
+        self.likely_parent.get_or_init(async || Mutex::new(look_up.await)).await;
     }
 
     /// The name of the base with the checkout in it, which is safe from eviction while this stager lives.
@@ -144,6 +160,7 @@ impl Stager {
 
     /// Removes old stages. Only an upload takes up space, so a run without one asks the engine nothing.
     pub async fn evict(&self) {
+        self.take_likely_parent();
         // The engine may yet finish a load that was given up, so its request for a sweep stays for the next run.
         if self.has_uploaded.load(Ordering::Relaxed)
             && self.unfinished_loads.load(Ordering::Relaxed) == 0
@@ -230,7 +247,15 @@ impl Stager {
     }
 
     async fn find_parent(&self, key: &str) -> Result<Option<Parent>> {
+        if let Some(parent) = self.take_likely_parent().filter(|parent| parent.key == key) {
+            return Ok(Some(parent));
+        }
         Ok(self.store.image(key).await?.map(|image| Parent { key: key.to_owned(), image }))
+    }
+
+    fn take_likely_parent(&self) -> Option<Parent> {
+        let (parent, _hold) = self.likely_parent.get()?.lock().expect("no holder panics").take()?;
+        Some(parent)
     }
 
     async fn hold(&self, key: &str) -> Result<()> {

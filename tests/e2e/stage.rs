@@ -212,6 +212,12 @@ fn jobs_and_processes_share_one_upload_for_each_user() {
     assert_eq!(stages(&project).len(), 2);
 }
 
+fn remove_from_outside(mut stages: Vec<String>) {
+    // A base can go only after its delta.
+    stages.sort_by_key(|id| docker(&format!("image inspect --format '{{{{len .RootFS.Layers}}}}' {id}")));
+    stages.iter().rev().for_each(|id| drop(docker(&format!("rmi {id}"))));
+}
+
 #[test]
 fn a_stage_that_was_removed_from_outside_is_made_again() {
     let project = project_with_ballast();
@@ -219,14 +225,26 @@ fn a_stage_that_was_removed_from_outside_is_made_again() {
     for note in ["base", "delta"] {
         log_of(project.file("note", note), "read");
     }
-    // A base can go only after its delta.
-    let mut stages = stages(&project);
-    stages.sort_by_key(|id| docker(&format!("image inspect --format '{{{{len .RootFS.Layers}}}}' {id}")));
-    stages.iter().rev().for_each(|id| drop(docker(&format!("rmi {id}"))));
+    remove_from_outside(stages(&project));
 
     let run = project.run("read").exits(0);
     assert_eq!(run.log("read"), "delta");
     assert!(bytes_sent(&run) > BALLAST);
+}
+
+#[test]
+fn an_edit_on_a_setup_lies_on_the_last_base_for_as_long_as_the_engine_has_it() {
+    let project = project_with_ballast();
+    project.recipe("read", "setup: { run: 'echo installed > dep' }\nrun: cat dep note");
+    let sent_for = |note: &str| {
+        let run = project.file("note", note).run("read").exits(0);
+        assert_eq!(run.log("read"), format!("installed\n{note}"));
+        bytes_sent(&run)
+    };
+    assert!(sent_for("base") > BALLAST);
+    assert!(sent_for("one") < BALLAST && sent_for("two") < BALLAST);
+    remove_from_outside(stages(&project));
+    assert!(sent_for("three") > BALLAST);
 }
 
 #[test]

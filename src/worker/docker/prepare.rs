@@ -44,7 +44,14 @@ async fn add_files(
     container: &Container,
     mut prepared: PreparedContainer,
 ) -> Result<PreparedContainer> {
-    let below = worker.with_setup(job, container, &prepared.base).await?;
+    // The containerd store is slow to describe an image, so it is asked for the setup and a stage at once.
+    let look_ahead = async {
+        if container.checkout && container.setup.is_some() && worker.engine.facts().containerd_store {
+            worker.stager().await?.look_ahead().await;
+        }
+        Ok(())
+    };
+    let (below, ()) = futures::try_join!(worker.with_setup(job, container, &prepared.base), look_ahead)?;
     let claims = worker.add_caches(job, container, &below, &CachePlace::Engine, &mut prepared).await?;
     for Cache { volume, .. } in &prepared.caches {
         let create = worker.engine.create_volume(volume, worker.engine.cache_labels("cache"));
