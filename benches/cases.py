@@ -63,7 +63,7 @@ class Bench:
     @cached_property
     def engine(self) -> Engine:
         address = self.main.ask("docker", "context", "inspect", "--format={{.Endpoints.docker.Host}}")
-        return Engine(address.removeprefix("unix://"), self.ocdock.image)
+        return Engine(address.removeprefix("unix://"), self.peers.built_image)
 
     def first_run(self, checkout: Shell, jobs: int = JOBS) -> float:
         self.ocdock.forget(checkout)
@@ -130,7 +130,7 @@ def unchanged(bench: Bench) -> Iterator[str]:
         bench.repeats,
         lambda: bench.warm_run(bench.main)[0],
         bench.peers.floor,
-        lambda: bench.peers.git_status() + bench.engine.run_containers(),
+        lambda: bench.peers.git_status() + bench.engine.run_jobs(),
         bench.peers.build_and_run,
         bench.peers.compose,
     )
@@ -138,7 +138,7 @@ def unchanged(bench: Bench) -> Iterator[str]:
     yield within(case, ours, "the floor", floor, 1)
     yield within(case, ours, BUILD, build)
     yield within(case, ours, COMPOSE, compose)
-    yield within("the engine alone: `git status`, then bare requests", least, "the floor", floor)
+    yield within("the engine alone: `git status`, then the jobs by bare requests", least, "the floor", floor)
 
 
 def act(bench: Bench) -> Iterator[str]:

@@ -49,7 +49,7 @@ class Peers:
 
     def build_and_run(self, check: str = "true", *, is_first: bool = False) -> float:
         """`docker build` with `COPY`, by BuildKit, and then a `docker run` for each job."""
-        dockerfile, tag = self.scratch / "Dockerfile", f"{self.scratch.name.replace('_', 'x')}:copy"
+        dockerfile, tag = self.scratch / "Dockerfile", self.built_image
         dockerfile.write_text(f"FROM {self.image}\nCOPY . /checkout\nWORKDIR /checkout\n")
         dockerfile.with_suffix(".dockerignore").write_text(".git\n")
         context = self.shell.folder
@@ -74,6 +74,10 @@ class Peers:
         seconds = self.shell.time(["docker", "import", f"--change=LABEL {self._label}", archive]).seconds
         archive.unlink()
         return seconds
+
+    @property
+    def built_image(self) -> str:
+        return f"{self.scratch.name.replace('_', 'x')}:copy"
 
     @cached_property
     def has_classic_store(self) -> bool:
