@@ -1,7 +1,7 @@
 //! The runs that the state folder remembers.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -19,6 +19,8 @@ pub struct PastRun {
     pub folder: PathBuf,
     /// One for each job of a run that is over; of a live run, those that have finished.
     pub results: Vec<JobResult>,
+    /// By job: how long its last attempt held a slot. Unlike a result's time, that takes in its services' start.
+    pub slot_seconds: HashMap<String, f64>,
     pub images: Vec<ImageInfo>,
     /// Absent if the run is live or was killed.
     pub exit_code: Option<u8>,
@@ -55,6 +57,9 @@ pub(super) fn folders(state: &State) -> Vec<PathBuf> {
 pub fn read(folder: &Path) -> Option<PastRun> {
     let run = Run::of(&journal::read(folder).ok()?);
     let live = run.recorded_exit_code.is_none() && journal::is_live(folder);
+    let slot_seconds = (run.jobs.iter())
+        .filter_map(|(id, job)| Some((id.clone(), job.finished_at? - job.started_at?)))
+        .collect();
     let jobs = run.jobs.into_values().filter(|job| !live || job.finished_at.is_some());
     // A default folder goes by the run's id, wherever the state folder has moved since.
     let named = Path::new(&run.info.folder);
@@ -62,6 +67,7 @@ pub fn read(folder: &Path) -> Option<PastRun> {
     Some(PastRun {
         folder: if is_default { folder } else { named }.into(),
         results: jobs.map(|job| job.result).collect(),
+        slot_seconds,
         images: run.images.into_iter().map(|image| image.info).collect(),
         exit_code: run.recorded_exit_code,
         info: run.info,

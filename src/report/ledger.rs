@@ -78,7 +78,7 @@ pub fn of<'a>(runs: &'a [PastRun], is_wanted: impl Fn(&str) -> bool) -> Vec<Ledg
             tally: text::tally(&run.results),
         });
         for result in wanted.into_iter().filter(|result| result.reused.is_none()) {
-            jobs.entry(result.id.as_str()).or_default().push(Outcome::of(&run.info, result));
+            jobs.entry(result.id.as_str()).or_default().push(Outcome::of(run, result));
         }
     }
     let records =

@@ -20,6 +20,8 @@ pub struct Outcome {
     pub verdict: Verdict,
     pub reason: Option<String>,
     pub seconds: f64,
+    #[serde(skip)]
+    slot_seconds: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tests: Option<TestCounts>,
     /// Like those below, by name.
@@ -30,7 +32,8 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub fn of(run: &RunInfo, result: &JobResult) -> Self {
+    pub fn of(past: &PastRun, result: &JobResult) -> Self {
+        let run = &past.info;
         let names = |tests: &[TestFailure]| tests.iter().map(|test| test.name.clone()).collect();
         Self {
             run: run.run.clone(),
@@ -40,6 +43,7 @@ impl Outcome {
             verdict: result.verdict,
             reason: result.reason.clone(),
             seconds: result.seconds,
+            slot_seconds: past.slot_seconds.get(&result.id).copied().unwrap_or(result.seconds),
             tests: result.tests,
             failed_tests: names(&result.failed_tests),
             flaky_tests: names(&result.flaky_tests),
@@ -135,10 +139,10 @@ impl Trends {
             {
                 continue;
             }
-            let Some(PastRun { results, .. }) = history::read(&folder) else { continue };
+            let Some(past) = history::read(&folder) else { continue };
             let is_news =
                 |result: &&JobResult| result.verdict != Verdict::Cancelled && result.reused.is_none();
-            for result in results.iter().filter(is_news) {
+            for result in past.results.iter().filter(is_news) {
                 if let Some(outcomes) = jobs.get_mut(&result.id).filter(|outcomes| outcomes.len() < depth) {
                     outcomes.push(Outcome::of(&past, result));
                     incomplete -= usize::from(outcomes.len() == depth);
@@ -163,9 +167,9 @@ impl Trends {
     }
 }
 
-/// The seconds that each of the run's jobs took last time.
+/// The seconds for which each of the run's jobs held a slot last time.
 pub fn past_durations(state: &State, run: &RunInfo) -> HashMap<String, f64> {
-    let latest = |(id, outcomes): (_, Vec<Outcome>)| Some((id, outcomes.first()?.seconds));
+    let latest = |(id, outcomes): (_, Vec<Outcome>)| Some((id, outcomes.first()?.slot_seconds));
     Trends::read(state, run, 1).0.into_iter().filter_map(latest).collect()
 }
 
@@ -214,7 +218,17 @@ mod tests {
         let run = samples::remember(&state, 3, Failed, |_| {});
         let change = Trends::before(&state, &run).change(&samples::result("unit", Failed));
         assert_eq!(change, Some(Change::StillFailing));
-        assert_eq!(past_durations(&state, &run)["unit"], 8.4);
+        assert_eq!(past_durations(&state, &run)["unit"], 1.0);
+    }
+
+    #[test]
+    fn a_past_duration_takes_in_the_wait_for_services() {
+        let (_home, state) = samples::state();
+        // The samples' events are a second apart.
+        let quick = JobResult { seconds: 0.25, ..samples::result("unit", Passed) };
+        samples::remember_result(&state, 1, quick, |_| {});
+        let run = samples::remember(&state, 2, Passed, |_| {});
+        assert_eq!(past_durations(&state, &run)["unit"], 1.0);
     }
 
     #[test]
