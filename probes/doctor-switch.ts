@@ -7,7 +7,7 @@ import { cases } from "./lib/cases.ts";
 import { isRelease } from "./lib/env.ts";
 import { pathWith, tempDir } from "./lib/files.ts";
 import { gatewayConfig } from "./lib/gateway.ts";
-import { type Env, OpenClaw } from "./lib/openclaw.ts";
+import { type Env, NO_BUNDLED_PLUGINS, OpenClaw } from "./lib/openclaw.ts";
 import { nonce, note, probe } from "./lib/steps.ts";
 import { assertExit, converse, no, type Outcome, yes } from "./lib/terminal.ts";
 import { APP, atLeast, packageJson, version } from "./lib/version.ts";
@@ -24,7 +24,9 @@ await probe("doctor-switch", async () => {
   const original = realpathSync(APP);
   const copy = packagedCopy("first");
   await cases({
-    "the service moves from the original to a packaged copy": () => moves(original, copy),
+    // One whole doctor shows that the bundled plugins load.
+    "the service moves from the original to a packaged copy": () =>
+      moves(original, copy, NO_BUNDLED_PLUGINS),
     "the service moves back": () =>
       moves(copy, isRelease || repairsUnasked ? original : packagedCopy("second")),
   });
@@ -33,10 +35,10 @@ await probe("doctor-switch", async () => {
   );
 });
 
-async function moves(installer: string, repairer: string): Promise<void> {
+async function moves(installer: string, repairer: string, env: Env = {}): Promise<void> {
   // Later versions manage a service only for the account's own home, so that is emptied instead.
   // With completion left in the shell's profile, doctor would spend seconds on writing it again.
-  const claw = OpenClaw.withLogins(systemdStandIns());
+  const claw = OpenClaw.withLogins({ ...systemdStandIns(), ...env });
   for (const path of [claw.stateDir, dirname(UNIT), join(homedir(), ".zshrc")]) {
     rmSync(path, { recursive: true, force: true });
   }
@@ -94,5 +96,7 @@ function systemdStandIns(): Env {
     PATH: pathWith(programs, join(homedir(), ".local/bin")),
     USER: userInfo().username,
     DBUS_SESSION_BUS_ADDRESS: `unix:path=${tempDir("bus")}/absent`,
+    // Nothing starts the service. Without an address, doctor waits 15 s for a gateway to come up.
+    OPENCLAW_GATEWAY_URL: "ws://127.0.0.1:18789",
   };
 }

@@ -4,7 +4,7 @@ import { numberEnv } from "./lib/env.ts";
 import { echo } from "./lib/prompts.ts";
 import { nonce, probe, step } from "./lib/steps.ts";
 import { assertAnsweredBy, selectModels } from "./models/catalog.ts";
-import { installation } from "./models/installation.ts";
+import { installation, stateForCall } from "./models/installation.ts";
 import { readSelection } from "./models/selection.ts";
 import { Tally } from "./models/tally.ts";
 
@@ -24,7 +24,7 @@ await probe("live-models", async () => {
       step(`${ref}: prompt`, async () => {
         const token = nonce();
         const args = ["infer", "model", "run", "--local", "--model", ref, "--prompt", echo(token)];
-        const completion = await claw.json<Completion>(args, { timeoutMs });
+        const completion = await claw.json<Completion>(args, { env: stateForCall(), timeoutMs });
         assertHas(completion.outputs.map(({ text }) => text).join("\n"), token);
         await assertAnsweredBy(ref, completion, token);
       }),

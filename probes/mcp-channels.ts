@@ -6,7 +6,7 @@ import { join } from "node:path";
 import type { Attachment } from "./lib/agent.ts";
 import { NO_UPKEEP, startGateway } from "./lib/gateway.ts";
 import { codeImage } from "./lib/image.ts";
-import { OpenClaw } from "./lib/openclaw.ts";
+import { NO_BUNDLED_PLUGINS, OpenClaw } from "./lib/openclaw.ts";
 import { callTools, echo } from "./lib/prompts.ts";
 import { mockModelConfig } from "./lib/provider.ts";
 import type { Rpc } from "./lib/rpc.ts";
@@ -26,7 +26,7 @@ const TURN_TIMEOUT_MS = 300_000;
 
 await probe("mcp-channels", async () => {
   note(`OpenClaw ${version()}`);
-  const claw = OpenClaw.fresh().configure(mockModelConfig(), NO_UPKEEP, {
+  const claw = OpenClaw.fresh(NO_BUNDLED_PLUGINS).configure(mockModelConfig(), NO_UPKEEP, {
     plugins: { allow: [CHANNEL] },
   });
   const delivered = addOutboxChannel(claw);

@@ -32,8 +32,7 @@ await probe("plugins", async () => {
   const extensions = join(claw.stateDir, "extensions");
   const dropped = pingPlugin("dropped", join(extensions, "dropped"));
   const bundle = claudeBundle(extensions);
-  const model = await modelConfig(claw);
-  claw.configure(model ?? {}, NO_UPKEEP, {
+  claw.configure(NO_UPKEEP, {
     commands: { text: true, plugins: true },
     // Later gateways run only what is enabled by name, though the list says `loaded` without.
     plugins: { entries: { [dropped.id]: { enabled: true }, [bundle.id]: { enabled: false } } },
@@ -45,7 +44,8 @@ await probe("plugins", async () => {
   const plugins = [dropped, ...fromFiles, ...fromMarketplace];
   await step("plugins list has each as loaded, with no error", () => cli.assertListed(plugins));
 
-  let gateway = await startGateway(claw);
+  const model = await modelConfig(claw);
+  let gateway = await startGateway(claw.configure(model ?? {}));
   let chat = new Chat(gateway);
   for (const plugin of plugins) {
     await step(`the gateway serves ${plugin.id} ${plugin.version}`, () =>
@@ -82,6 +82,7 @@ async function installFromFiles(cli: PluginsCli): Promise<Plugin[]> {
   const archive = pingPlugin("from-tarball");
   const spec = pingPlugin("from-file-spec");
   await step("install from a folder", () => cli.install(folder, folder.dir));
+  cli.leaveOutBundled();
   await step("install from a tarball", () => cli.install(archive, tarball(archive)));
   await step("install from a file: spec", () => cli.install(spec, `file:${spec.dir}`));
   return [folder, archive, spec];

@@ -1,7 +1,7 @@
 // An agent adds a cron job through OpenClaw's MCP tools; the gateway's CLI has to list it.
 import assert from "node:assert/strict";
 import type { Gateway } from "../lib/gateway.ts";
-import type { OpenClaw } from "../lib/openclaw.ts";
+import { emptyState, type OpenClaw } from "../lib/openclaw.ts";
 import { callTools } from "../lib/prompts.ts";
 import { nonce } from "../lib/steps.ts";
 
@@ -34,7 +34,8 @@ export async function checkCron(
   let reply = "";
   for (let attempt = 0; attempt < ATTEMPTS && !listed; attempt++) {
     reply = await ask(callTools({ name: "cron or automations", args: { action: "add", job } }));
-    const { jobs } = await claw.json<{ jobs: Job[] }>(["cron", "list", "--all", ...gateway.flags]);
+    const list = ["cron", "list", "--all", ...gateway.flags];
+    const { jobs } = await claw.json<{ jobs: Job[] }>(list, { env: emptyState() });
     listed = jobs.find(({ name }) => name === job.name);
   }
   assert.ok(listed, `\`openclaw cron list\` lacks ${job.name}; the agent said: ${reply}`);

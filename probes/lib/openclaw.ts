@@ -1,13 +1,14 @@
 // One OpenClaw installation: a home folder, its config, and the CLI run in it.
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, writeFileSync } from "node:fs";
-import { homedir, tmpdir } from "node:os";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import JSON5 from "json5";
 import { causeIn } from "./cause.ts";
-import { inheritedEnv } from "./env.ts";
+import { inheritedEnv, isRelease } from "./env.ts";
+import { tempDir } from "./files.ts";
 import { APP } from "./version.ts";
 
 export const CLI = `${APP}/openclaw.mjs`;
@@ -16,6 +17,21 @@ export type Config = { [key: string]: unknown };
 export type Env = Record<string, string | undefined>;
 export type RunOptions = { env?: Env; input?: string; timeoutMs?: number };
 export type RunResult = { code: number | null; stdout: string; stderr: string };
+
+/** For a command or gateway in which no bundled plugin has a part. Each start reads all of them. */
+export const NO_BUNDLED_PLUGINS: Env = { OPENCLAW_DISABLE_BUNDLED_PLUGINS: "1" };
+
+/** Takes the import cache away, so that OpenClaw loads as it does for a user. */
+export const NO_IMPORT_CACHE: Env = { NODE_OPTIONS: process.env.NODE_OPTIONS };
+
+const IMPORT_CACHE: Env = {
+  NODE_OPTIONS: `${process.env.NODE_OPTIONS ?? ""} --require ${import.meta.dirname}/import-cache.cts`,
+};
+
+/** For a command that needs only the config. Checking state for migrations doubles its time. */
+export function emptyState(): Env {
+  return { OPENCLAW_STATE_DIR: tempDir("state") };
+}
 
 export class OpenClaw {
   readonly home: string;
@@ -29,7 +45,7 @@ export class OpenClaw {
 
   /** An empty home, with no login files in it. */
   static fresh(env: Env = {}): OpenClaw {
-    return new OpenClaw(mkdtempSync(join(tmpdir(), "home-")), env);
+    return new OpenClaw(tempDir("home"), env);
   }
 
   /** The job user's home, which holds the job's copy of its logins. */
@@ -44,6 +60,7 @@ export class OpenClaw {
     this.workspace = join(this.stateDir, "workspace");
     this.env = {
       ...inheritedEnv(),
+      ...(isRelease ? IMPORT_CACHE : {}),
       HOME: home,
       OPENCLAW_STATE_DIR: this.stateDir,
       OPENCLAW_CONFIG_PATH: this.configPath,

@@ -1,11 +1,12 @@
 // Which config keys the version under test knows. It refuses to start with any other.
-import type { OpenClaw } from "./openclaw.ts";
+import { emptyState, NO_BUNDLED_PLUGINS, type OpenClaw } from "./openclaw.ts";
 
 type Schema = { properties?: Record<string, Schema>; additionalProperties?: Schema };
 
-/** Gives a test for dotted paths, in which `*` stands for a name of one's own. */
+/** Gives a test for dotted paths outside the plugins, where `*` stands for a name of one's own. */
 export async function knownKeys(claw: OpenClaw): Promise<(path: string) => boolean> {
-  const root: Schema = JSON.parse((await claw.run(["config", "schema"])).stdout);
+  const env = { ...emptyState(), ...NO_BUNDLED_PLUGINS };
+  const root: Schema = JSON.parse((await claw.run(["config", "schema"], { env })).stdout);
   const child = (schema: Schema | undefined, key: string) =>
     key === "*" ? schema?.additionalProperties : schema?.properties?.[key];
   return (path) => path.split(".").reduce(child, root) !== undefined;

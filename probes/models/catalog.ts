@@ -5,6 +5,7 @@ import type { OpenClaw } from "../lib/openclaw.ts";
 import { whoWasTold } from "../lib/provider.ts";
 import { note, skip } from "../lib/steps.ts";
 import { atLeast } from "../lib/version.ts";
+import { stateForCall } from "./installation.ts";
 import { MOCKED_MODELS } from "./mocked.ts";
 import {
   allowsProvider,
@@ -54,7 +55,8 @@ async function listModels(claw: OpenClaw): Promise<Listed[]> {
     (await claw.run(["models", "list", "--help"])).stdout.includes("--refresh");
   const refresh = !isMock && (await canRefresh()) ? ["--refresh"] : [];
   const args = ["models", "list", "--all", ...refresh];
-  return (await claw.json<{ models: Listed[] }>(args, { timeoutMs: LISTING_MS })).models;
+  const options = { env: stateForCall(), timeoutMs: LISTING_MS };
+  return (await claw.json<{ models: Listed[] }>(args, options)).models;
 }
 
 /** Providers serve more than the catalog lists, so an unlisted model is tried if there is a key. */

@@ -1,7 +1,7 @@
 // The installation that the lanes call models from.
 import { rmSync } from "node:fs";
 import { flagEnv, isMock } from "../lib/env.ts";
-import { type Config, OpenClaw } from "../lib/openclaw.ts";
+import { type Config, type Env, emptyState, OpenClaw } from "../lib/openclaw.ts";
 import { adoptProfiles } from "../lib/profiles.ts";
 import { note } from "../lib/steps.ts";
 import { version } from "../lib/version.ts";
@@ -22,4 +22,9 @@ export function installation(): OpenClaw {
     for (const name of Object.keys(claw.env)) if (PROVIDER_KEY.test(name)) delete claw.env[name];
   }
   return claw;
+}
+
+/** The state has a real provider's logins and catalog. The mock's are in the config and variables. */
+export function stateForCall(): Env {
+  return isMock ? emptyState() : {};
 }

@@ -6,7 +6,7 @@ import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { causeIn } from "../lib/cause.ts";
 import { writeFiles } from "../lib/files.ts";
-import { OpenClaw } from "../lib/openclaw.ts";
+import { NO_IMPORT_CACHE, OpenClaw } from "../lib/openclaw.ts";
 import { APP } from "../lib/version.ts";
 
 export const TARBALL = "/opt/package/openclaw.tgz";
@@ -17,7 +17,8 @@ export function user(): OpenClaw {
   assert.notEqual(process.getuid?.(), 0, "the job runs as root");
   const settings = [`prefix=${PREFIX}`, "cache=/opt/package/npm-cache", "offline=true"];
   writeFiles(homedir(), { ".npmrc": `${settings.join("\n")}\n` });
-  const claw = OpenClaw.withLogins({ PATH: `${PREFIX}/bin:${process.env.PATH}` });
+  const PATH = `${PREFIX}/bin:${process.env.PATH}`;
+  const claw = OpenClaw.withLogins({ ...NO_IMPORT_CACHE, PATH });
   claw.cli = join(PREFIX, "bin/openclaw");
   return claw;
 }

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { OpenClaw } from "../lib/openclaw.ts";
+import { type Env, NO_BUNDLED_PLUGINS, OpenClaw } from "../lib/openclaw.ts";
 import { MARKETPLACE, MARKETPLACE_TITLE, type Plugin, pingPlugin } from "./fixtures.ts";
 
 type Diagnostic = { level: string; message: string };
@@ -24,6 +24,7 @@ export class PluginsCli {
   /** Flags that came with later versions, asked of the help and so not tied to a date. */
   private readonly consent: string[];
   private readonly runtime: string[];
+  private env: Env = {};
 
   static async of(claw: OpenClaw): Promise<PluginsCli> {
     const offered = async (command: string, flag: string) => {
@@ -45,6 +46,11 @@ export class PluginsCli {
 
   get needsConsent(): boolean {
     return this.consent.length > 0;
+  }
+
+  /** From here on, only `assertListed` has the bundled plugins beside the lane's own. */
+  leaveOutBundled(): void {
+    this.env = NO_BUNDLED_PLUGINS;
   }
 
   async install({ id }: Plugin, ...source: string[]): Promise<void> {
@@ -87,7 +93,8 @@ export class PluginsCli {
   }
 
   async assertInspected({ id }: Plugin): Promise<void> {
-    const report = await this.claw.json<Inspection>(["plugins", "inspect", id, ...this.runtime]);
+    const inspect = ["plugins", "inspect", id, ...this.runtime];
+    const report = await this.claw.json<Inspection>(inspect, { env: this.env });
     assertNoErrors(report.diagnostics);
     assert.deepEqual(report.gatewayMethods, [`${id}.ping`]);
     assert.deepEqual(
@@ -104,7 +111,7 @@ export class PluginsCli {
   }
 
   private plugins(...args: string[]) {
-    return this.claw.run(["plugins", ...args]);
+    return this.claw.run(["plugins", ...args], { env: this.env });
   }
 }
 
