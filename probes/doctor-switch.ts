@@ -7,7 +7,7 @@ import { cases } from "./lib/cases.ts";
 import { isRelease } from "./lib/env.ts";
 import { pathWith, tempDir } from "./lib/files.ts";
 import { gatewayConfig } from "./lib/gateway.ts";
-import { type Env, NO_BUNDLED_PLUGINS, OpenClaw } from "./lib/openclaw.ts";
+import { type Env, NO_BUNDLED_PLUGINS, nodeArgs, OpenClaw } from "./lib/openclaw.ts";
 import { nonce, note, probe } from "./lib/steps.ts";
 import { assertExit, converse, no, type Outcome, yes } from "./lib/terminal.ts";
 import { APP, atLeast, packageJson, version } from "./lib/version.ts";
@@ -44,7 +44,7 @@ async function moves(installer: string, repairer: string, env: Env = {}): Promis
   }
   claw.configure(gatewayConfig(nonce("token")));
   const run = async (root: string, ...args: string[]) => {
-    const command = [process.execPath, join(root, "openclaw.mjs"), ...args];
+    const command = [process.execPath, ...nodeArgs(args, join(root, "openclaw.mjs"))];
     return converse(command, claw.env, [[/gateway service config/i, yes]], no);
   };
   assertMoved(await run(installer, "daemon", "install", "--force"), installer);

@@ -4,7 +4,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { cases } from "./lib/cases.ts";
 import { pathWith } from "./lib/files.ts";
-import { CLI, OpenClaw } from "./lib/openclaw.ts";
+import { NO_BUNDLED_PLUGINS, nodeArgs, OpenClaw } from "./lib/openclaw.ts";
 import { nonce, note, probe } from "./lib/steps.ts";
 import {
   assertAsked,
@@ -76,7 +76,7 @@ async function wizard(): Promise<void> {
 }
 
 async function declined(): Promise<void> {
-  const claw = OpenClaw.fresh();
+  const claw = OpenClaw.fresh(NO_BUNDLED_PLUGINS);
   const outcome = await onTerminal(claw, [...WIZARD, ...SKIPS, ...LOCAL], [[RISK, no]]);
   assertAsked(outcome, RISK);
   assertExit(outcome, 1);
@@ -90,7 +90,7 @@ async function local(): Promise<void> {
 }
 
 async function remote(): Promise<void> {
-  const claw = OpenClaw.fresh();
+  const claw = OpenClaw.fresh(NO_BUNDLED_PLUGINS);
   const token = nonce("token");
   const flags = ["--mode", "remote", "--remote-url", REMOTE_URL, "--remote-token", token];
   await claw.run([...BY_FLAGS, ...flags]);
@@ -135,7 +135,7 @@ async function channels(): Promise<void> {
 
 async function skills(): Promise<void> {
   const seeded = { allowBundled: ["__none__"], install: { nodeManager: "bun" } };
-  const claw = OpenClaw.fresh().configure({ skills: seeded });
+  const claw = OpenClaw.fresh(NO_BUNDLED_PLUGINS).configure({ skills: seeded });
   const outcome = await onTerminal(
     claw,
     ["configure", "--section", "skills"],
@@ -149,7 +149,7 @@ async function skills(): Promise<void> {
 }
 
 function onTerminal(claw: OpenClaw, args: string[], dialogue: Dialogue) {
-  return converse([process.execPath, CLI, ...args], claw.env, dialogue);
+  return converse([process.execPath, ...nodeArgs(args)], claw.env, dialogue);
 }
 
 function assertLocalSetup(claw: OpenClaw, workspace: string): void {

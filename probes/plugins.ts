@@ -29,6 +29,10 @@ const BUNDLE_MCP_TEST = "src/agents/cli-runner.bundle-mcp.e2e.test.ts";
 await probe("plugins", async () => {
   note(`OpenClaw ${version()}`);
   const claw = OpenClaw.fresh();
+  const cli = await PluginsCli.of(claw);
+  const fromFolder = pingPlugin("from-folder");
+  await step("install from a folder", () => cli.install(fromFolder, fromFolder.dir));
+
   const extensions = join(claw.stateDir, "extensions");
   const dropped = pingPlugin("dropped", join(extensions, "dropped"));
   const bundle = claudeBundle(extensions);
@@ -38,13 +42,13 @@ await probe("plugins", async () => {
     plugins: { entries: { [dropped.id]: { enabled: true }, [bundle.id]: { enabled: false } } },
   });
 
-  const cli = await PluginsCli.of(claw);
-  const fromFiles = await installFromFiles(cli);
+  cli.leaveOutBundled();
+  const fromPackages = await installPackages(cli);
   const fromMarketplace = await installFromMarketplace(cli, claw.home);
-  const plugins = [dropped, ...fromFiles, ...fromMarketplace];
+  const plugins = [dropped, fromFolder, ...fromPackages, ...fromMarketplace];
   await step("plugins list has each as loaded, with no error", () => cli.assertListed(plugins));
 
-  const model = await modelConfig(claw);
+  const model = await modelConfig();
   let gateway = await startGateway(claw.configure(model ?? {}));
   let chat = new Chat(gateway);
   for (const plugin of plugins) {
@@ -77,15 +81,12 @@ await probe("plugins", async () => {
   else skipStep(test, `there is no ${BUNDLE_MCP_TEST}`);
 });
 
-async function installFromFiles(cli: PluginsCli): Promise<Plugin[]> {
-  const folder = pingPlugin("from-folder");
+async function installPackages(cli: PluginsCli): Promise<Plugin[]> {
   const archive = pingPlugin("from-tarball");
   const spec = pingPlugin("from-file-spec");
-  await step("install from a folder", () => cli.install(folder, folder.dir));
-  cli.leaveOutBundled();
   await step("install from a tarball", () => cli.install(archive, tarball(archive)));
   await step("install from a file: spec", () => cli.install(spec, `file:${spec.dir}`));
-  return [folder, archive, spec];
+  return [archive, spec];
 }
 
 async function installFromMarketplace(cli: PluginsCli, home: string): Promise<Plugin[]> {
@@ -145,11 +146,11 @@ async function runBundleCommand(chat: Chat, bundle: Bundle): Promise<void> {
   if (isMock) await whoWasTold(token);
 }
 
-async function modelConfig(claw: OpenClaw): Promise<Config | undefined> {
+async function modelConfig(): Promise<Config | undefined> {
   if (isMock) return { ...mockModelConfig(), ...defaultModel(MOCK_MODEL) };
   const { OPENAI_API_KEY: apiKey, OPENAI_BASE_URL: baseUrl } = process.env;
   if (!apiKey) return undefined;
-  const runtime = ownRuntime(await knownKeys(claw), "models.providers.*");
+  const runtime = ownRuntime(await knownKeys(), "models.providers.*");
   const openai = {
     apiKey,
     baseUrl: baseUrl || "https://api.openai.com/v1",

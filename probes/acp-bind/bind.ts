@@ -55,7 +55,7 @@ export async function checkBinding(cli: AcpAgent, command: string): Promise<void
     await step(image, async () => assertHas(await ask(readImage(), [attachment]), code));
   } else skipStep(image, `OpenClaw ${version()} hands ACP agents no image from chat.send`);
   const cron = "a cron job added over MCP is listed by the CLI";
-  if (hasTools) await step(cron, () => checkCron(claw, gateway, bound, ask));
+  if (hasTools) await step(cron, () => checkCron(gateway, bound, ask));
   else skipStep(cron, `OpenClaw ${version()} gives ACP agents no cron tool`);
 }
 

@@ -98,6 +98,8 @@ export const AGENT_CLIS: AgentCli[] = [
       selectGeminiLogin();
       if (!isMock) return;
       process.env.GOOGLE_GEMINI_BASE_URL = mockUrl();
+      // It would start a second time for each turn, only to have a larger heap.
+      process.env.GEMINI_CLI_NO_RELAUNCH = "true";
       const settings = {
         security: { auth: { selectedType: "gemini-api-key" } },
         privacy: { usageStatisticsEnabled: false },

@@ -1,7 +1,7 @@
 // An agent adds a cron job through OpenClaw's MCP tools; the gateway's CLI has to list it.
 import assert from "node:assert/strict";
 import type { Gateway } from "../lib/gateway.ts";
-import { emptyState, type OpenClaw } from "../lib/openclaw.ts";
+import { NO_BUNDLED_PLUGINS, OpenClaw } from "../lib/openclaw.ts";
 import { callTools } from "../lib/prompts.ts";
 import { nonce } from "../lib/steps.ts";
 
@@ -18,7 +18,6 @@ type Job = {
 
 /** `ask` takes one turn in the session `sessionKey` and gives the reply. */
 export async function checkCron(
-  claw: OpenClaw,
   gateway: Gateway,
   sessionKey: string,
   ask: (prompt: string) => Promise<string>,
@@ -34,8 +33,9 @@ export async function checkCron(
   let reply = "";
   for (let attempt = 0; attempt < ATTEMPTS && !listed; attempt++) {
     reply = await ask(callTools({ name: "cron or automations", args: { action: "add", job } }));
-    const list = ["cron", "list", "--all", ...gateway.flags];
-    const { jobs } = await claw.json<{ jobs: Job[] }>(list, { env: emptyState() });
+    // From a home of its own, all that the CLI knows comes through the gateway.
+    const claw = OpenClaw.fresh(NO_BUNDLED_PLUGINS);
+    const { jobs } = await claw.json<{ jobs: Job[] }>(["cron", "list", "--all", ...gateway.flags]);
     listed = jobs.find(({ name }) => name === job.name);
   }
   assert.ok(listed, `\`openclaw cron list\` lacks ${job.name}; the agent said: ${reply}`);

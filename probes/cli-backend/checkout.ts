@@ -49,7 +49,7 @@ await probe("cli-backend", async () => {
   });
   if (!ownImageStep && !ownMcpStep) return;
 
-  const { claw, gateway } = await startBackend(cli, model);
+  const gateway = await startBackend(cli, model);
   const rpc = await gateway.connect();
   if (ownImageStep) {
     await step("an attached image is read", async () => {
@@ -61,7 +61,7 @@ await probe("cli-backend", async () => {
   }
   if (ownMcpStep) {
     await step("a cron job asked for in chat is added over MCP", async () => {
-      await checkCron(claw, gateway, SESSION, (prompt) => chatTurn(rpc, SESSION, prompt));
+      await checkCron(gateway, SESSION, (prompt) => chatTurn(rpc, SESSION, prompt));
       await assertTookPart(cli, "This is a test of your tools");
     });
   }

@@ -15,13 +15,10 @@ export const WORKSPACE_FILES = ["AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md"
 export const SONNET = "claude-cli/claude-sonnet-4-6";
 export const OPUS = "claude-cli/claude-opus-4-6";
 
-export async function startBackend(
-  cli: AgentCli,
-  model: string,
-): Promise<{ claw: OpenClaw; gateway: Gateway }> {
+export async function startBackend(cli: AgentCli, model: string): Promise<Gateway> {
   const debug = flagEnv(`${PREFIX}DEBUG`, false);
   const claw = OpenClaw.withLogins(debug ? { OPENCLAW_CLI_BACKEND_LOG_OUTPUT: "1" } : {});
-  const knows = await knownKeys(claw);
+  const knows = await knownKeys();
   (knows("agents.defaults.cliBackends") ? launchByConfig : launchByPath)(claw, cli);
   const models = modelEntries(model, knows("agents.defaults.models.*.agentRuntime"));
   const defaults = {
@@ -42,7 +39,7 @@ export async function startBackend(
 
   const gateway = await startGateway(claw);
   if (debug) onExit(() => console.log(gateway.log()));
-  return { claw, gateway };
+  return gateway;
 }
 
 /** The models that the agent may use, its default first. */

@@ -13,7 +13,7 @@ import { OPUS, SESSION, SONNET, startBackend, WORKSPACE_FILES } from "./gateway.
 
 await probe("cli-backend", async () => {
   const { cli, model } = prepareCell();
-  const { claw, gateway } = await startBackend(cli, model);
+  const gateway = await startBackend(cli, model);
   const rpc = await gateway.connect();
   const turn = async (prompt: string, attachments?: Attachment[]) => {
     const reply = await agentTurn(rpc, SESSION, prompt, { attachments });
@@ -66,7 +66,7 @@ await probe("cli-backend", async () => {
   });
 
   await optionalStep("MCP_PROBE", "a cron job added over MCP is listed by the CLI", () =>
-    checkCron(claw, gateway, SESSION, async (prompt) => (await turn(prompt)).text),
+    checkCron(gateway, SESSION, async (prompt) => (await turn(prompt)).text),
   );
 });
 

@@ -28,9 +28,13 @@ const IMPORT_CACHE: Env = {
   NODE_OPTIONS: `${process.env.NODE_OPTIONS ?? ""} --require ${import.meta.dirname}/import-cache.cts`,
 };
 
-/** For a command that needs only the config. Checking state for migrations doubles its time. */
-export function emptyState(): Env {
-  return { OPENCLAW_STATE_DIR: tempDir("state") };
+// What OpenClaw loads stays in use, so collecting while the heap first grows frees little.
+// NODE_OPTIONS does not take these.
+const HEAP_FLAGS = ["--initial-old-space-size=512", "--no-memory-reducer", "--no-flush-bytecode"];
+
+/** The arguments with which Node runs OpenClaw. */
+export function nodeArgs(args: string[], cli = CLI): string[] {
+  return [...HEAP_FLAGS, cli, ...args];
 }
 
 export class OpenClaw {
@@ -84,7 +88,7 @@ export class OpenClaw {
   }
 
   spawn(args: string[], env: Env = {}): ChildProcessWithoutNullStreams {
-    return spawn(process.execPath, [this.cli, ...args], {
+    return spawn(process.execPath, nodeArgs(args, this.cli), {
       cwd: this.home,
       env: { ...this.env, ...env },
     });

@@ -1,12 +1,11 @@
 // Which config keys the version under test knows. It refuses to start with any other.
-import { emptyState, NO_BUNDLED_PLUGINS, type OpenClaw } from "./openclaw.ts";
+import { selfDescription } from "./self-description.ts";
 
 type Schema = { properties?: Record<string, Schema>; additionalProperties?: Schema };
 
 /** Gives a test for dotted paths outside the plugins, where `*` stands for a name of one's own. */
-export async function knownKeys(claw: OpenClaw): Promise<(path: string) => boolean> {
-  const env = { ...emptyState(), ...NO_BUNDLED_PLUGINS };
-  const root: Schema = JSON.parse((await claw.run(["config", "schema"], { env })).stdout);
+export async function knownKeys(): Promise<(path: string) => boolean> {
+  const root: Schema = JSON.parse(await selfDescription(["config", "schema"]));
   const child = (schema: Schema | undefined, key: string) =>
     key === "*" ? schema?.additionalProperties : schema?.properties?.[key];
   return (path) => path.split(".").reduce(child, root) !== undefined;

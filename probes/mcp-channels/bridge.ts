@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import type { Gateway } from "../lib/gateway.ts";
-import { CLI, OpenClaw } from "../lib/openclaw.ts";
+import { NO_BUNDLED_PLUGINS, nodeArgs, OpenClaw } from "../lib/openclaw.ts";
 import { onExit, showOnFailure, waitFor } from "../lib/steps.ts";
 
 const TIMEOUT_MS = 300_000;
@@ -19,8 +19,8 @@ export class Bridge {
     const bridge = new Bridge();
     const transport = new StdioClientTransport({
       command: process.execPath,
-      args: [CLI, "mcp", "serve", ...gateway.flags, "--claude-channel-mode", "on"],
-      env: OpenClaw.fresh().env as Record<string, string>,
+      args: nodeArgs(["mcp", "serve", ...gateway.flags, "--claude-channel-mode", "on"]),
+      env: OpenClaw.fresh(NO_BUNDLED_PLUGINS).env as Record<string, string>,
       stderr: "pipe",
     });
     let log = "";

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { isMock } from "../lib/env.ts";
 import type { OpenClaw } from "../lib/openclaw.ts";
 import { whoWasTold } from "../lib/provider.ts";
+import { selfDescription } from "../lib/self-description.ts";
 import { note, skip } from "../lib/steps.ts";
 import { atLeast } from "../lib/version.ts";
 import { stateForCall } from "./installation.ts";
@@ -52,7 +53,7 @@ async function listModels(claw: OpenClaw): Promise<Listed[]> {
   }
   // Later releases list a provider only after asking it, unless the config declares its models.
   const canRefresh = async () =>
-    (await claw.run(["models", "list", "--help"])).stdout.includes("--refresh");
+    (await selfDescription(["models", "list", "--help"])).includes("--refresh");
   const refresh = !isMock && (await canRefresh()) ? ["--refresh"] : [];
   const args = ["models", "list", "--all", ...refresh];
   const options = { env: stateForCall(), timeoutMs: LISTING_MS };

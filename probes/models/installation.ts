@@ -1,7 +1,8 @@
 // The installation that the lanes call models from.
 import { rmSync } from "node:fs";
 import { flagEnv, isMock } from "../lib/env.ts";
-import { type Config, type Env, emptyState, OpenClaw } from "../lib/openclaw.ts";
+import { tempDir } from "../lib/files.ts";
+import { type Config, type Env, OpenClaw } from "../lib/openclaw.ts";
 import { adoptProfiles } from "../lib/profiles.ts";
 import { note } from "../lib/steps.ts";
 import { version } from "../lib/version.ts";
@@ -24,7 +25,10 @@ export function installation(): OpenClaw {
   return claw;
 }
 
-/** The state has a real provider's logins and catalog. The mock's are in the config and variables. */
+/**
+ * Checking the state for migrations doubles a call's time. It has a real provider's logins and
+ * catalog, but nothing that the mock needs.
+ */
 export function stateForCall(): Env {
-  return isMock ? emptyState() : {};
+  return isMock ? { OPENCLAW_STATE_DIR: tempDir("state") } : {};
 }

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type Env, NO_BUNDLED_PLUGINS, OpenClaw } from "../lib/openclaw.ts";
+import { selfDescription } from "../lib/self-description.ts";
 import { MARKETPLACE, MARKETPLACE_TITLE, type Plugin, pingPlugin } from "./fixtures.ts";
 
 type Diagnostic = { level: string; message: string };
@@ -28,8 +29,8 @@ export class PluginsCli {
 
   static async of(claw: OpenClaw): Promise<PluginsCli> {
     const offered = async (command: string, flag: string) => {
-      const { stdout } = await claw.run(["plugins", command, "--help"]);
-      return stdout.includes(flag) ? [flag] : [];
+      const help = await selfDescription(["plugins", command, "--help"]);
+      return help.includes(flag) ? [flag] : [];
     };
     const flags = await Promise.all([
       offered("install", "--accept-capabilities"),
