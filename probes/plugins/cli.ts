@@ -29,7 +29,7 @@ export class PluginsCli {
 
   static async of(claw: OpenClaw): Promise<PluginsCli> {
     const offered = async (command: string, flag: string) => {
-      const help = await selfDescription(["plugins", command, "--help"]);
+      const help = await selfDescription(["plugins", command, "--help"], claw.cli);
       return help.includes(flag) ? [flag] : [];
     };
     const flags = await Promise.all([
