@@ -24,7 +24,7 @@ await probe("doctor-switch", async () => {
   const original = realpathSync(APP);
   const copy = packagedCopy("first");
   await cases({
-    // One whole doctor shows that the bundled plugins load.
+    // The move back shows that doctor loads the bundled plugins.
     "the service moves from the original to a packaged copy": () =>
       moves(original, copy, NO_BUNDLED_PLUGINS),
     "the service moves back": () =>
