@@ -130,8 +130,10 @@ export function noteVersion(npmPackage: string, prefix = PREFIX): void {
 
 /** Whether one transcript holds all the texts. Only the CLI writes those, never another model. */
 export function tookPart(cli: AcpAgent, ...texts: string[]): boolean {
+  // Compiled code would be most of what there is to read.
+  const where = ["--exclude-dir=node-compile-cache", homedir(), tmpdir()];
   const filesWith = (text: string) =>
-    spawnSync("grep", ["-rlsF", "-e", text, homedir(), tmpdir()], { encoding: "utf8" })
+    spawnSync("grep", ["-rlsF", "-e", text, ...where], { encoding: "utf8" })
       .stdout.split("\n")
       .filter((path) => cli.transcripts.test(path));
   const [first = [], ...others] = texts.map(filesWith);
