@@ -34,7 +34,7 @@ await probe("live-gateway", async () => {
   if (models.length === 0) return tally.conclude();
 
   mkdirSync(claw.workspace, { recursive: true });
-  claw.configure(agentConfig(models, await knownKeys()), NO_UPKEEP);
+  claw.configure(agentConfig(models, await knownKeys(claw)), NO_UPKEEP);
   const rpc = await (await startGateway(claw)).connect();
   for (const { ref, seesImages } of models) {
     await tally.attempt(ref, async () => {

@@ -25,7 +25,7 @@ const SECRET = nonce("secret");
 await probe("mcp-tools", async () => {
   note(`OpenClaw ${version()}`);
   const claw = OpenClaw.fresh();
-  const knows = await knownKeys();
+  const knows = await knownKeys(claw);
   if (!knows("mcp.servers")) skip(`OpenClaw ${version()} has no mcp.servers in its config`);
   const args = [join(import.meta.dirname, "mcp-tools/server.ts"), LOG, SECRET];
   claw.configure(mockModelConfig(), NO_UPKEEP, {

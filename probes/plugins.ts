@@ -42,13 +42,12 @@ await probe("plugins", async () => {
     plugins: { entries: { [dropped.id]: { enabled: true }, [bundle.id]: { enabled: false } } },
   });
 
-  cli.leaveOutBundled();
-  const fromPackages = await installPackages(cli);
-  const fromMarketplace = await installFromMarketplace(cli, claw.home);
+  const fromPackages = await installPackages(cli.withoutBundled());
+  const fromMarketplace = await installFromMarketplace(cli.withoutBundled(), claw.home);
   const plugins = [dropped, fromFolder, ...fromPackages, ...fromMarketplace];
   await step("plugins list has each as loaded, with no error", () => cli.assertListed(plugins));
 
-  const model = await modelConfig();
+  const model = await modelConfig(claw);
   let gateway = await startGateway(claw.configure(model ?? {}));
   let chat = new Chat(gateway);
   for (const plugin of plugins) {
@@ -146,11 +145,11 @@ async function runBundleCommand(chat: Chat, bundle: Bundle): Promise<void> {
   if (isMock) await whoWasTold(token);
 }
 
-async function modelConfig(): Promise<Config | undefined> {
+async function modelConfig(claw: OpenClaw): Promise<Config | undefined> {
   if (isMock) return { ...mockModelConfig(), ...defaultModel(MOCK_MODEL) };
   const { OPENAI_API_KEY: apiKey, OPENAI_BASE_URL: baseUrl } = process.env;
   if (!apiKey) return undefined;
-  const runtime = ownRuntime(await knownKeys(), "models.providers.*");
+  const runtime = ownRuntime(await knownKeys(claw), "models.providers.*");
   const openai = {
     apiKey,
     baseUrl: baseUrl || "https://api.openai.com/v1",

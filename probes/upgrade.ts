@@ -16,7 +16,6 @@ import { assertDoctorPasses } from "./package/doctor.ts";
 import {
   assertSubjectInstalled,
   gatewayToken,
-  installedVersion,
   onboard,
   PREFIX,
   TARBALL,
@@ -38,7 +37,7 @@ await probe("upgrade", async () => {
   const claw = user();
   // The updater renames the package's folder, which overlayfs refuses for one in an image's layer.
   execFileSync("cp", ["-a", `${claw.home}/older-release`, PREFIX]);
-  const older = installedVersion(claw);
+  const older = version(claw.root);
   if (older === version()) skip(`the release to start from is ${older} too`);
   note(`OpenClaw ${older} to ${version()}`);
   const key = nonce("sk-ant-api03");

@@ -18,7 +18,7 @@ export const OPUS = "claude-cli/claude-opus-4-6";
 export async function startBackend(cli: AgentCli, model: string): Promise<Gateway> {
   const debug = flagEnv(`${PREFIX}DEBUG`, false);
   const claw = OpenClaw.withLogins(debug ? { OPENCLAW_CLI_BACKEND_LOG_OUTPUT: "1" } : {});
-  const knows = await knownKeys();
+  const knows = await knownKeys(claw);
   (knows("agents.defaults.cliBackends") ? launchByConfig : launchByPath)(claw, cli);
   const models = modelEntries(model, knows("agents.defaults.models.*.agentRuntime"));
   const defaults = {

@@ -4,7 +4,7 @@ import { NO_BUNDLED_PLUGINS, OpenClaw } from "../lib/openclaw.ts";
 import { service } from "../lib/steps.ts";
 
 await service(async () => {
-  const claw = OpenClaw.fresh(NO_BUNDLED_PLUGINS).configure({ plugins: { enabled: false } });
+  const claw = OpenClaw.fresh(NO_BUNDLED_PLUGINS);
   const gateway = await startGateway(claw, { bind: "lan", verbose: true });
   console.log("the gateway is ready");
   await untilExit(gateway);

@@ -1,9 +1,9 @@
 // One OpenClaw installation: a home folder, its config, and the CLI run in it.
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import JSON5 from "json5";
 import { causeIn } from "./cause.ts";
@@ -21,11 +21,16 @@ export type RunResult = { code: number | null; stdout: string; stderr: string };
 /** For a command or gateway in which no bundled plugin has a part. Each start reads all of them. */
 export const NO_BUNDLED_PLUGINS: Env = { OPENCLAW_DISABLE_BUNDLED_PLUGINS: "1" };
 
-/** Takes the import cache away, so that OpenClaw loads as it does for a user. */
-export const NO_IMPORT_CACHE: Env = { NODE_OPTIONS: process.env.NODE_OPTIONS };
+/** Takes the preloads away, so that OpenClaw loads and collects as it does for a user. */
+export const NO_PRELOADS: Env = { NODE_OPTIONS: process.env.NODE_OPTIONS };
 
-const IMPORT_CACHE: Env = {
-  NODE_OPTIONS: `${process.env.NODE_OPTIONS ?? ""} --require ${import.meta.dirname}/import-cache.cts`,
+const PRELOAD = join(import.meta.dirname, "../preload");
+const PRELOADS: Env = {
+  NODE_OPTIONS: [
+    process.env.NODE_OPTIONS,
+    `--require ${PRELOAD}/import-cache.cts`,
+    `--require ${PRELOAD}/no-idle-gc.cts`,
+  ].join(" "),
 };
 
 // What OpenClaw loads stays in use, so collecting while the heap first grows frees little.
@@ -64,7 +69,7 @@ export class OpenClaw {
     this.workspace = join(this.stateDir, "workspace");
     this.env = {
       ...inheritedEnv(),
-      ...(isRelease ? IMPORT_CACHE : {}),
+      ...(isRelease ? PRELOADS : {}),
       HOME: home,
       OPENCLAW_STATE_DIR: this.stateDir,
       OPENCLAW_CONFIG_PATH: this.configPath,
@@ -73,6 +78,11 @@ export class OpenClaw {
       NO_COLOR: "1",
       ...env,
     };
+  }
+
+  /** The folder of the package that `cli` belongs to. */
+  get root(): string {
+    return dirname(realpathSync(this.cli));
   }
 
   readConfig<T = Config>(): T {

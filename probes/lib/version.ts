@@ -3,12 +3,17 @@ import { existsSync, readFileSync } from "node:fs";
 /** Where the `live` image has OpenClaw, for a release and for a checkout. */
 export const APP = "/app";
 
-export function packageJson(): { version: string; files: string[] } {
-  return JSON.parse(readFileSync(`${APP}/package.json`, "utf8"));
+export function packageJson(root = APP): { version: string; files: string[] } {
+  return JSON.parse(readFileSync(`${root}/package.json`, "utf8"));
 }
 
-export function version(): string {
-  return packageJson().version;
+export function version(root = APP): string {
+  return packageJson(root).version;
+}
+
+/** Tells builds apart, as two can have one version. */
+export function buildInfo(root: string): string {
+  return readFileSync(`${root}/dist/build-info.json`, "utf8");
 }
 
 /** The manifest of a bundled plugin, if this version has the plugin. */

@@ -53,7 +53,7 @@ async function listModels(claw: OpenClaw): Promise<Listed[]> {
   }
   // Later releases list a provider only after asking it, unless the config declares its models.
   const canRefresh = async () =>
-    (await selfDescription(["models", "list", "--help"], claw.cli)).includes("--refresh");
+    (await selfDescription(claw, ["models", "list", "--help"])).includes("--refresh");
   const refresh = !isMock && (await canRefresh()) ? ["--refresh"] : [];
   const args = ["models", "list", "--all", ...refresh];
   const options = { env: stateForCall(), timeoutMs: LISTING_MS };

@@ -10,7 +10,7 @@ import { service } from "../lib/steps.ts";
 
 await service(async () => {
   const claw = OpenClaw.fresh();
-  const knows = await knownKeys();
+  const knows = await knownKeys(claw);
   const port = numberEnv("OPENCLAW_OPENWEBUI_GATEWAY_PORT", 18789);
   const primary = requiredEnv("OPENCLAW_OPENWEBUI_MODEL");
   const id = primary.replace(/^openai\//, "");

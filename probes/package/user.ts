@@ -1,13 +1,12 @@
 // A user's own npm installation of OpenClaw, in the image of images/package.
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { readFileSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { causeIn } from "../lib/cause.ts";
 import { writeFiles } from "../lib/files.ts";
-import { NO_IMPORT_CACHE, OpenClaw } from "../lib/openclaw.ts";
-import { APP } from "../lib/version.ts";
+import { NO_PRELOADS, OpenClaw } from "../lib/openclaw.ts";
+import { APP, buildInfo } from "../lib/version.ts";
 
 export const TARBALL = "/opt/package/openclaw.tgz";
 export const PREFIX = join(homedir(), ".npm-global");
@@ -18,7 +17,7 @@ export function user(): OpenClaw {
   const settings = [`prefix=${PREFIX}`, "cache=/opt/package/npm-cache", "offline=true"];
   writeFiles(homedir(), { ".npmrc": `${settings.join("\n")}\n` });
   const PATH = `${PREFIX}/bin:${process.env.PATH}`;
-  const claw = OpenClaw.withLogins({ ...NO_IMPORT_CACHE, PATH });
+  const claw = OpenClaw.withLogins({ ...NO_PRELOADS, PATH });
   claw.cli = join(PREFIX, "bin/openclaw");
   return claw;
 }
@@ -30,15 +29,9 @@ export function installPackage({ env, home }: OpenClaw): void {
   assert.equal(status, 0, causeIn(stderr, `npm exited with ${status}`));
 }
 
-export function installedVersion(claw: OpenClaw): string {
-  return JSON.parse(readFileSync(join(root(claw), "package.json"), "utf8")).version;
-}
-
-/** Two builds can have one version, so the version alone does not tell. */
 export function assertSubjectInstalled(claw: OpenClaw): void {
-  const build = (dir: string) => readFileSync(join(dir, "dist/build-info.json"), "utf8");
-  const installed = build(root(claw));
-  assert.equal(installed, build(APP), `another build is installed: ${installed}`);
+  const installed = buildInfo(claw.root);
+  assert.equal(installed, buildInfo(APP), `another build is installed: ${installed}`);
 }
 
 /** `provider` holds the flags that choose a model provider. */
@@ -53,8 +46,4 @@ export function gatewayToken(claw: OpenClaw): string {
     ?.token;
   assert.ok(typeof token === "string", "the config has no gateway.auth.token");
   return token;
-}
-
-function root(claw: OpenClaw): string {
-  return dirname(realpathSync(claw.cli));
 }

@@ -25,33 +25,33 @@ export class PluginsCli {
   /** Flags that came with later versions, asked of the help and so not tied to a date. */
   private readonly consent: string[];
   private readonly runtime: string[];
-  private env: Env = {};
+  private readonly env: Env;
 
   static async of(claw: OpenClaw): Promise<PluginsCli> {
     const offered = async (command: string, flag: string) => {
-      const help = await selfDescription(["plugins", command, "--help"], claw.cli);
+      const help = await selfDescription(claw, ["plugins", command, "--help"]);
       return help.includes(flag) ? [flag] : [];
     };
     const flags = await Promise.all([
       offered("install", "--accept-capabilities"),
       offered("inspect", "--runtime"),
     ]);
-    return new PluginsCli(claw, ...flags);
+    return new PluginsCli(claw, ...flags, {});
   }
 
-  private constructor(claw: OpenClaw, consent: string[], runtime: string[]) {
+  private constructor(claw: OpenClaw, consent: string[], runtime: string[], env: Env) {
     this.claw = claw;
     this.consent = consent;
     this.runtime = runtime;
+    this.env = env;
   }
 
   get needsConsent(): boolean {
     return this.consent.length > 0;
   }
 
-  /** From here on, only `assertListed` has the bundled plugins beside the lane's own. */
-  leaveOutBundled(): void {
-    this.env = NO_BUNDLED_PLUGINS;
+  withoutBundled(): PluginsCli {
+    return new PluginsCli(this.claw, this.consent, this.runtime, NO_BUNDLED_PLUGINS);
   }
 
   async install({ id }: Plugin, ...source: string[]): Promise<void> {
@@ -62,7 +62,7 @@ export class PluginsCli {
   async assertOffered(plugins: Plugin[]): Promise<void> {
     type Offer = { name: string; plugins: { name: string }[] };
     // The list comes from the home folder. With the installs' state it would take seven times as long.
-    const empty = OpenClaw.fresh({ HOME: this.claw.home });
+    const empty = OpenClaw.fresh({ ...this.env, HOME: this.claw.home });
     const offer = await empty.json<Offer>(["plugins", "marketplace", "list", MARKETPLACE]);
     assert.equal(offer.name, MARKETPLACE_TITLE);
     assert.deepEqual(
@@ -84,7 +84,7 @@ export class PluginsCli {
   }
 
   async assertListed(plugins: Plugin[]): Promise<void> {
-    const listing = await this.claw.json<Listing>(["plugins", "list"]);
+    const listing = await this.claw.json<Listing>(["plugins", "list"], { env: this.env });
     assertNoErrors(listing.diagnostics);
     for (const { id, version } of plugins) {
       const entry = listing.plugins.find((plugin) => plugin.id === id);
