@@ -33,6 +33,10 @@ const PRELOADS: Env = {
   ].join(" "),
 };
 
+// Beside the mock there is no way out, and Docker 20.10 leaves a look-up of an outside name
+// unanswered. A gateway makes three. They would take 20 s each, and hold up that of the mock.
+const SHORT_LOOKUPS: Env = { RES_OPTIONS: "timeout:1 attempts:2", UV_THREADPOOL_SIZE: "8" };
+
 // What OpenClaw loads stays in use, so collecting while the heap first grows frees little.
 // NODE_OPTIONS does not take these.
 const HEAP_FLAGS = ["--initial-old-space-size=512", "--no-memory-reducer", "--no-flush-bytecode"];
@@ -70,6 +74,7 @@ export class OpenClaw {
     this.env = {
       ...inheritedEnv(),
       ...(isRelease ? PRELOADS : {}),
+      ...(process.env.MOCK_PROVIDER_URL ? SHORT_LOOKUPS : {}),
       HOME: home,
       OPENCLAW_STATE_DIR: this.stateDir,
       OPENCLAW_CONFIG_PATH: this.configPath,
