@@ -2,7 +2,6 @@
 // can start a gateway, so those are checked first.
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
-import { existsSync } from "node:fs";
 import { checkoutSays, prepareCheckout, runInCheckout } from "./lib/checkout.ts";
 import { withDocker } from "./lib/docker.ts";
 import { note, probe, skip, step } from "./lib/steps.ts";
@@ -19,9 +18,6 @@ await probe("openshell", async () => {
     execFileSync(program, args, { env, encoding: "utf8" }).trim();
 
   await step("the engine answers", () => output("docker", "version"));
-  if (!existsSync(OPENSHELL)) {
-    skip(`set OCDOCK_OPENSHELL_IMAGE to an image that has OpenShell's CLI at ${OPENSHELL}`);
-  }
   await step("the CLI runs", () => {
     output(OPENSHELL, "--help");
     note(output(OPENSHELL, "--version"));

@@ -1,6 +1,6 @@
 description: The checkout's test of its OpenShell sandbox backend, in an engine of the job's own
 extends: [_suite, _engine]
-tools: { /opt/openshell: '${{ env.OCDOCK_OPENSHELL_IMAGE }}' }
+tools: { /opt/openshell: openshell }
 run: node /ocdock/probes/openshell.ts "$@"
 timeout: 30m
 mock:
