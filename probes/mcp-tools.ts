@@ -8,7 +8,6 @@ import { NO_UPKEEP, startGateway } from "./lib/gateway.ts";
 import { OpenClaw } from "./lib/openclaw.ts";
 import { callTools, echo } from "./lib/prompts.ts";
 import { mockModelConfig, whoWasTold } from "./lib/provider.ts";
-import { APPLIED, reload } from "./lib/reload.ts";
 import type { Rpc } from "./lib/rpc.ts";
 import { knownKeys } from "./lib/schema.ts";
 import { nonce, note, probe, skip, step, waitFor } from "./lib/steps.ts";
@@ -34,7 +33,7 @@ await probe("mcp-tools", async () => {
     agents: { defaults: { skipBootstrap: true, heartbeat: { every: "0m" } } },
   });
   const gateway = await startGateway(claw, { env: { OPENCLAW_SKIP_CRON: undefined } });
-  const rpc = await gateway.connect();
+  let rpc = await gateway.connect();
   const ask = async (prompt: string) => (await agentTurn(rpc, "agent:main:main", prompt)).text;
 
   const promptFor = await step("the agent is offered tools", async () => {
@@ -59,7 +58,10 @@ await probe("mcp-tools", async () => {
     waitFor(`the server's process ${pid} to end`, () => !isRunning(pid), EXIT_TIMEOUT_MS),
   );
   await step("the agent can call no tool once bundle-mcp is denied", async () => {
-    await reload(gateway, APPLIED, () => claw.configure({ tools: { deny: ["bundle-mcp"] } }));
+    // Some versions give no sign of having reloaded a change under `tools`.
+    await gateway.stop();
+    claw.configure({ tools: { deny: ["bundle-mcp"] } });
+    rpc = await (await startGateway(claw)).connect();
     await assertRefused("allowed");
   });
 });
