@@ -1,6 +1,8 @@
 // The job's variables. An empty one counts as unset.
 
 export const isMock = process.env.OCDOCK_MOCK === "1";
+/** Some lanes have the scripted provider without --mock too. */
+export const hasMockProvider = Boolean(process.env.MOCK_PROVIDER_URL);
 export const isRelease = Boolean(process.env.OCDOCK_RELEASE);
 
 export function requiredEnv(name: string): string {

@@ -7,11 +7,11 @@ import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import JSON5 from "json5";
 import { causeIn } from "./cause.ts";
-import { inheritedEnv, isRelease } from "./env.ts";
+import { hasMockProvider, inheritedEnv, isRelease } from "./env.ts";
 import { tempDir } from "./files.ts";
 import { APP } from "./version.ts";
 
-export const CLI = `${APP}/openclaw.mjs`;
+const CLI = `${APP}/openclaw.mjs`;
 
 export type Config = { [key: string]: unknown };
 export type Env = Record<string, string | undefined>;
@@ -74,7 +74,7 @@ export class OpenClaw {
     this.env = {
       ...inheritedEnv(),
       ...(isRelease ? PRELOADS : {}),
-      ...(process.env.MOCK_PROVIDER_URL ? SHORT_LOOKUPS : {}),
+      ...(hasMockProvider ? SHORT_LOOKUPS : {}),
       HOME: home,
       OPENCLAW_STATE_DIR: this.stateDir,
       OPENCLAW_CONFIG_PATH: this.configPath,

@@ -1,6 +1,6 @@
 // A probe's view of the mock provider, which mock/server.ts runs.
 import assert from "node:assert/strict";
-import { requiredEnv } from "./env.ts";
+import { hasMockProvider, requiredEnv } from "./env.ts";
 import type { Config } from "./openclaw.ts";
 import { atLeast } from "./version.ts";
 
@@ -51,7 +51,7 @@ export async function exchanges(): Promise<Exchange[]> {
 
 /** The first prompt that the mock had no rule for, if the job has a mock. */
 export async function unmatchedPrompt(): Promise<string | undefined> {
-  if (!process.env.MOCK_PROVIDER_URL) return undefined;
+  if (!hasMockProvider) return undefined;
   // A kept connection can be closed under a starved probe. A dead mock ends the job anyway.
   const response = await fetch(`${mockUrl()}/unmatched`).catch(() => undefined);
   return ((await response?.json()) as string[] | undefined)?.[0];
